@@ -85,8 +85,10 @@ tm_status gpu_emit_rotate(gpu_emitter *emitter, const gpu_work *work);
 // emit_matmul.c
 tm_status gpu_emit_matmul(gpu_emitter *emitter, const tm_node *node);
 
-// emit_routing.c
+// emit_top_k.c
 tm_status gpu_emit_top_k(gpu_emitter *emitter, const tm_node *node);
+
+// emit_routing.c
 bool gpu_is_router(const tm_node *node);
 tm_status gpu_emit_router(gpu_emitter *emitter, const gpu_work *work);
 tm_status gpu_emit_route(gpu_emitter *emitter, const gpu_work *work);

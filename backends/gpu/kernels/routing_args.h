@@ -3,15 +3,6 @@
 
 #include "args.h"
 
-// The loop's operands are y and x.
-typedef struct gpu_top_k_args {
-    gpu_array y, x;
-    int64_t y_stride, x_stride, kept;
-    int columns;
-    uint32_t flags;
-    tm_loop rows;
-} gpu_top_k_args;
-
 // Rows of floats, whose elements are adjacent.
 typedef struct gpu_rows {
     gpu_array array;

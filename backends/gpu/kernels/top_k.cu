@@ -1,7 +1,7 @@
 // TOP_K of rows of any length. A wave takes an element and counts those that come before it, which is its place
 // in the result. Most waves can stop early, unless the whole row is sorted.
 #include "fours.cuh"
-#include "routing_args.h"
+#include "top_k_args.h"
 
 KERNEL(top_k, gpu_top_k_args, GPU_BLOCK_THREADS) {
     constexpr int BATCH = 8;
