@@ -81,22 +81,22 @@ static void print_heading(const tm_context_info *info, const limits *most) {
     printf("\n\n");
 }
 
-static void print_result(const cJSON *result) {
-    printf("%-44s ", json_text(result, "name"));
+static void print_result(FILE *to, const cJSON *result) {
+    (void)fprintf(to, "%-44s ", json_text(result, "name"));
     if (json_text(result, "reason")) {
-        printf("%s: %s\n", json_text(result, "result"), json_text(result, "reason"));
+        (void)fprintf(to, "%s: %s\n", json_text(result, "result"), json_text(result, "reason"));
         return;
     }
-    printf("%12.1f %9.1f ", json_number(result, "seconds") * 1e6,
-           json_number(result, "bytes_per_second") / 1e9);
+    (void)fprintf(to, "%12.1f %9.1f ", json_number(result, "seconds") * 1e6,
+                  json_number(result, "bytes_per_second") / 1e9);
     if (json_number(result, "flops_per_second") > 0)
-        printf("%9.3f", json_number(result, "flops_per_second") / 1e12);
+        (void)fprintf(to, "%9.3f", json_number(result, "flops_per_second") / 1e12);
     else
-        printf("%9s", "-");
-    printf("  %3.0f%% %s", json_number(result, "share_of_limit") * 100, json_text(result, "limit"));
+        (void)fprintf(to, "%9s", "-");
+    (void)fprintf(to, "  %3.0f%% %s", json_number(result, "share_of_limit") * 100, json_text(result, "limit"));
     if (cJSON_HasObjectItem(result, "times_usual"))
-        printf(", %.2f times the usual size's time", json_number(result, "times_usual"));
-    printf("\n");
+        (void)fprintf(to, ", %.2f times the usual size's time", json_number(result, "times_usual"));
+    (void)fprintf(to, "\n");
 }
 
 static cJSON *start_document(const tm_context_info *info, const limits *most) {
@@ -128,14 +128,16 @@ static int run_cases(const cli_options *options, bench_device *device, const tm_
     for (size_t i = 0; i < count; i++) {
         cJSON *result = json_append_object(results);
         passed &= run_case(device, &cases[i], &most, result);
-        if (!options->json && !options->sweeps) print_result(result);
+        if (!options->json && !options->sweeps) print_result(stdout, result);
         if (options->sweeps && isatty(STDERR_FILENO)) (void)fprintf(stderr, "%zu of %zu\r", i + 1, count);
+        // The ranking must wait for the end, which a run that is cut short never reaches.
+        if (options->sweeps && !isatty(STDERR_FILENO)) print_result(stderr, result);
         (void)fflush(stdout);
     }
     if (options->sweeps) bench_rank(results, cases, count);
     for (const cJSON *result = results->child; options->sweeps && !options->json && result;
          result = result->next)
-        print_result(result);
+        print_result(stdout, result);
     if (options->json) json_print(document);
     cJSON_Delete(document);
     return passed ? EXIT_SUCCESS : EXIT_FAILURE;
@@ -213,7 +215,7 @@ int cli_bench(const cli_options *options) {
     bench_device device = {0};
     const int status = run_selected(options, &device, &suite);
     tm_stream_destroy(device.context, device.stream);
-    for (int i = 0; i < BENCH_OPERANDS; i++) bench_pool_release(&device, &device.pools[i]);
+    bench_data_release(&device);
     tm_event_destroy(device.context, device.start);
     tm_event_destroy(device.context, device.end);
     tm_context_close(device.context);

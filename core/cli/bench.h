@@ -69,6 +69,9 @@ tm_array *bench_array(bench_suite *suite, const char *format, uint32_t rank, con
 int64_t bench_whole_blocks(const char *format, int64_t columns);
 // Room for a case's contents that lasts as long as the suite.
 int32_t *bench_indices(bench_suite *suite, int64_t count);
+// Scattered indices, none twice, into a table of `*out_table_rows`, which is BENCH_TABLE_ROWS if that is
+// enough.
+const int32_t *bench_table_indices(bench_suite *suite, int64_t count, int64_t *out_table_rows);
 // The array's tensor, if `status`, the result of the last call on it, is good.
 tm_tensor bench_operand(bench_suite *suite, const tm_array *array, tm_status status);
 // `part` is 0 for the data and p + 1 for planes[p].
@@ -112,13 +115,24 @@ typedef struct bench_pool {
     uint64_t starts[1 + TM_MAX_PLANES]; // of each part within a copy
     int64_t copies;
     uint64_t pitch;
+    uint64_t capacity; // of the buffer, which later operands use again
 } bench_pool;
+
+// Random values of one type, which are slow to make and so are kept.
+typedef struct bench_pattern {
+    struct bench_pattern *next;
+    tm_type type;
+    bool is_scales;
+    int64_t length;
+    uint8_t *bytes;
+} bench_pattern;
 
 typedef struct bench_device {
     tm_context *context;
     tm_stream *stream;
     tm_event *start, *end;
     bench_pool pools[BENCH_OPERANDS]; // kept, since the next case often has the same weights
+    bench_pattern *patterns;
 } bench_device;
 
 // bench_data.c
@@ -127,6 +141,8 @@ typedef struct bench_device {
 tm_status bench_pool_fill(bench_device *device, bench_pool *pool, const tm_tensor *tensor,
                           const int32_t *contents, int64_t copies);
 void bench_pool_release(bench_device *device, bench_pool *pool);
+// Every pool and pattern.
+void bench_data_release(bench_device *device);
 
 // One copy. It points into itself, so it must stay where it is made.
 typedef struct bench_copy {

@@ -51,7 +51,9 @@ void bench_add_row_ops(bench_suite *suite, int64_t rows, int64_t width) {
     const tm_tensor x = F32(rows, width), hidden = F32(rows, width * HIDDEN / WIDTH),
                     heads = F32(rows, width / HEAD, HEAD);
     const tm_tensor indices = TENSOR(TM_TYPE_I32, rows);
-    const int64_t untouched_rows = tm_max(BENCH_TABLE_ROWS - rows, 0), key_width = width * KEY_WIDTH / WIDTH,
+    int64_t table_rows;
+    const int32_t *places = bench_table_indices(suite, rows, &table_rows);
+    const int64_t untouched_rows = table_rows - rows, key_width = width * KEY_WIDTH / WIDTH,
                   table_width = tm_round_up(width, tm_format_of(TM_TYPE_Q4_K).elements);
     const struct {
         const char *variant;
@@ -88,12 +90,14 @@ void bench_add_row_ops(bench_suite *suite, int64_t rows, int64_t width) {
         {"q4_K",
          {.code = TM_OP_GATHER,
           .operands = {F32(rows, table_width),
-                       bench_constant(TENSOR(TM_TYPE_Q4_K, BENCH_TABLE_ROWS, table_width), TM_LAYOUT_PACKED),
+                       bench_constant(TENSOR(TM_TYPE_Q4_K, table_rows, table_width), TM_LAYOUT_PACKED),
                        indices},
+          .contents = {[2] = places},
           .bytes = -(double)tm_bytes_of(TM_TYPE_Q4_K, untouched_rows * table_width)}},
         {"f16",
          {.code = TM_OP_SCATTER,
-          .operands = {TENSOR(TM_TYPE_F16, BENCH_TABLE_ROWS, key_width), F32(rows, key_width), indices},
+          .operands = {TENSOR(TM_TYPE_F16, table_rows, key_width), F32(rows, key_width), indices},
+          .contents = {[2] = places},
           .bytes = -(double)tm_bytes_of(TM_TYPE_F16, untouched_rows * key_width)}},
     };
     for (size_t i = 0; i < COUNT(cases); i++) {

@@ -34,41 +34,73 @@ static void fill_pattern(tm_type type, bool scales, uint8_t *pattern, int64_t el
     }
 }
 
-// Writes a short pattern over and over into one part of the first copy.
+// Whole blocks and bytes: `bytes` or more, or else about PATTERN_BYTES.
+static const bench_pattern *pattern_of(bench_device *device, tm_type type, bool is_scales, int64_t bytes) {
+    bench_pattern *pattern = device->patterns;
+    while (pattern && (pattern->type != type || pattern->is_scales != is_scales)) pattern = pattern->next;
+    if (!pattern) {
+        pattern = cli_allocate(sizeof *pattern);
+        *pattern = (bench_pattern){.next = device->patterns, .type = type, .is_scales = is_scales};
+        device->patterns = pattern;
+    }
+    const int64_t unit = 8 * (int64_t)tm_format_of(type).elements, unit_bytes = tm_bytes_of(type, unit);
+    const int64_t units = tm_ceil_div(tm_min(bytes, PATTERN_BYTES), unit_bytes);
+    if (pattern->length >= units * unit_bytes) return pattern;
+    pattern->length = units * unit_bytes;
+    pattern->bytes = memset(cli_resize(pattern->bytes, (size_t)pattern->length), 0, (size_t)pattern->length);
+    fill_pattern(type, is_scales, pattern->bytes, units * unit);
+    return pattern;
+}
+
+// Repeats the first `done` bytes from `start` until there are `total`.
+static tm_status repeat_bytes(bench_device *device, tm_buffer *buffer, uint64_t start, int64_t done,
+                              int64_t total) {
+    for (; done < total; done *= 2)
+        TM_TRY(tm_buffer_copy(device->context, device->stream, buffer, start + (uint64_t)done, buffer, start,
+                              (uint64_t)tm_min(done, total - done)));
+    return TM_OK;
+}
+
+// Only the backend knows the layout, so all of it comes from the host, in long writes.
+static tm_status write_packed(bench_device *device, const tm_tensor *tensor, uint32_t part,
+                              const bench_pattern *pattern) {
+    enum { REPEATS = 16 };
+    const int64_t total = bench_part_bytes(tensor, part), length = tm_min(REPEATS * pattern->length, total);
+    uint8_t *bytes = cli_allocate((size_t)length);
+    for (int64_t at = 0; at < length; at += pattern->length)
+        memcpy(bytes + at, pattern->bytes, (size_t)tm_min(pattern->length, length - at));
+    tm_status status = TM_OK;
+    for (int64_t at = 0; at < total && status == TM_OK; at += length)
+        status = tm_packed_write(device->context, device->stream, tensor, part, (uint64_t)at, bytes,
+                                 (uint64_t)tm_min(length, total - at));
+    const tm_status waited = tm_stream_wait(device->context, device->stream);
+    free(bytes);
+    return status == TM_OK ? waited : status;
+}
+
+// Fills one part of the first copy.
 static tm_status upload_part(bench_device *device, const bench_pool *pool, uint32_t part) {
     bench_copy first;
     bench_pool_copy(pool, 0, &first);
     const tm_tensor *tensor = &first.tensor;
-    tm_type_info type = {.size = sizeof type};
-    TM_TRY(tm_type_describe(part ? first.planes[part - 1].type : tensor->type, &type));
     const int64_t total = bench_part_bytes(tensor, part);
     if (pool->contents)
         return tm_buffer_write(device->context, device->stream, tensor->buffer, 0, pool->contents,
                                (uint64_t)total);
-    const int64_t blocks = tm_ceil_div(tm_min(total, PATTERN_BYTES), type.block_bytes);
-    const int64_t length = blocks * type.block_bytes;
-    uint8_t *pattern = memset(cli_allocate((size_t)length), 0, (size_t)length);
-    fill_pattern(type.type, part > 0, pattern, blocks * type.block_elements);
-    tm_status status = TM_OK;
-    for (uint64_t at = 0; at < (uint64_t)total && status == TM_OK; at += (uint64_t)length) {
-        const uint64_t bytes = (uint64_t)tm_min(length, total - (int64_t)at);
-        status = tensor->layout == TM_LAYOUT_PACKED
-                     ? tm_packed_write(device->context, device->stream, tensor, part, at, pattern, bytes)
-                     : tm_buffer_write(device->context, device->stream, tensor->buffer, pool->starts[part] + at,
-                                       pattern, bytes);
-    }
-    const tm_status waited = tm_stream_wait(device->context, device->stream);
-    free(pattern);
-    return status == TM_OK ? waited : status;
+    const bench_pattern *pattern =
+        pattern_of(device, part ? first.planes[part - 1].type : tensor->type, part > 0, total);
+    if (tensor->layout == TM_LAYOUT_PACKED) return write_packed(device, tensor, part, pattern);
+    TM_TRY(tm_buffer_write(device->context, device->stream, tensor->buffer, pool->starts[part], pattern->bytes,
+                           (uint64_t)tm_min(pattern->length, total)));
+    TM_TRY(repeat_bytes(device, tensor->buffer, pool->starts[part], pattern->length, total));
+    return tm_stream_wait(device->context, device->stream); // since the next part may lengthen the pattern
 }
 
 // Fills the first copy, and then doubles the copies on the device.
 static tm_status upload(bench_device *device, const bench_pool *pool) {
-    tm_buffer *buffer = pool->first.buffer;
     for (uint32_t part = 0; part <= pool->first.plane_count; part++) TM_TRY(upload_part(device, pool, part));
-    for (int64_t done = 1; done < pool->copies; done *= 2)
-        TM_TRY(tm_buffer_copy(device->context, device->stream, buffer, (uint64_t)done * pool->pitch, buffer, 0,
-                              (uint64_t)tm_min(done, pool->copies - done) * pool->pitch));
+    TM_TRY(
+        repeat_bytes(device, pool->first.buffer, 0, (int64_t)pool->pitch, pool->copies * (int64_t)pool->pitch));
     return tm_stream_wait(device->context, device->stream);
 }
 
@@ -81,7 +113,6 @@ static bool holds(const bench_pool *pool, const tm_tensor *tensor) {
 tm_status bench_pool_fill(bench_device *device, bench_pool *pool, const tm_tensor *tensor,
                           const int32_t *contents, int64_t copies) {
     if (holds(pool, tensor) && pool->contents == contents && pool->copies >= copies) return TM_OK;
-    bench_pool_release(device, pool);
     bench_pool fresh = {.first = *tensor, .contents = contents, .copies = copies};
     for (uint32_t part = 0; part <= tensor->plane_count; part++) {
         uint64_t bytes = (uint64_t)bench_part_bytes(tensor, part);
@@ -93,7 +124,13 @@ tm_status bench_pool_fill(bench_device *device, bench_pool *pool, const tm_tenso
         fresh.pitch += (uint64_t)tm_round_up((int64_t)bytes, COPY_ALIGNMENT);
     }
     const tm_buffer_desc desc = {.size = sizeof desc, .bytes = (uint64_t)copies * fresh.pitch};
-    TM_TRY(tm_buffer_create(device->context, &desc, &fresh.first.buffer));
+    if (desc.bytes > pool->capacity) {
+        bench_pool_release(device, pool);
+        TM_TRY(tm_buffer_create(device->context, &desc, &pool->first.buffer));
+        pool->capacity = desc.bytes;
+    }
+    fresh.first.buffer = pool->first.buffer;
+    fresh.capacity = pool->capacity;
     *pool = fresh;
     const tm_status status = upload(device, pool);
     if (status != TM_OK) bench_pool_release(device, pool);
@@ -103,6 +140,16 @@ tm_status bench_pool_fill(bench_device *device, bench_pool *pool, const tm_tenso
 void bench_pool_release(bench_device *device, bench_pool *pool) {
     tm_buffer_destroy(device->context, pool->first.buffer);
     *pool = (bench_pool){0};
+}
+
+void bench_data_release(bench_device *device) {
+    for (int i = 0; i < BENCH_OPERANDS; i++) bench_pool_release(device, &device->pools[i]);
+    while (device->patterns) {
+        bench_pattern *first = device->patterns;
+        device->patterns = first->next;
+        free(first->bytes);
+        free(first);
+    }
 }
 
 void bench_pool_copy(const bench_pool *pool, int64_t repeat, bench_copy *out_copy) {

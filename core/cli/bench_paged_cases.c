@@ -50,11 +50,14 @@ static void add_attention(bench_suite *suite, tm_type type, batch b) {
 }
 
 static void add_write(bench_suite *suite, tm_type type, int64_t tokens) {
-    const bench_case test = {
-        .code = TM_OP_PAGED_WRITE,
-        .operands = {cache_of(type, BENCH_TABLE_ROWS, 16), TENSOR(TM_TYPE_BF16, tokens, KEY_HEADS, HEAD),
-                     TENSOR(TM_TYPE_I32, tokens)},
-        .bytes = -(double)tm_bytes_of(type, tm_max(BENCH_TABLE_ROWS - tokens, 0) * KEY_HEADS * HEAD)};
+    int64_t slots;
+    const int32_t *places = bench_table_indices(suite, tokens, &slots);
+    const bench_case test = {.code = TM_OP_PAGED_WRITE,
+                             .operands = {cache_of(type, slots, 16),
+                                          TENSOR(TM_TYPE_BF16, tokens, KEY_HEADS, HEAD),
+                                          TENSOR(TM_TYPE_I32, tokens)},
+                             .contents = {[2] = places},
+                             .bytes = -(double)tm_bytes_of(type, (slots - tokens) * KEY_HEADS * HEAD)};
     bench_add(suite, test, "paged_write/%s/%" PRId64, tm_format_of(type).name, tokens);
 }
 

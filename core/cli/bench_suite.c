@@ -25,6 +25,15 @@ int32_t *bench_indices(bench_suite *suite, int64_t count) {
     return suite->indices[suite->index_count++] = cli_allocate((size_t)count * sizeof(int32_t));
 }
 
+const int32_t *bench_table_indices(bench_suite *suite, int64_t count, int64_t *out_table_rows) {
+    int64_t rows = BENCH_TABLE_ROWS;
+    while (rows < count) rows *= 2;
+    int32_t *indices = bench_indices(suite, count);
+    for (int64_t i = 0; i < count; i++) indices[i] = (int32_t)(i * BENCH_ROW_STEP % rows);
+    *out_table_rows = rows;
+    return indices;
+}
+
 tm_tensor bench_operand(bench_suite *suite, const tm_array *array, tm_status status) {
     if (suite->status == TM_OK) suite->status = status;
     return suite->status == TM_OK ? *tm_array_tensor(array) : (tm_tensor){0};

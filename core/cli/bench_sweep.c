@@ -25,6 +25,23 @@ static void add_experts(bench_suite *suite, const char *format, bench_size size,
     bench_add(suite, test, "expert_matmul/%s/%" PRId64, format, tokens);
 }
 
+// Rows of logits, which are too long for a block of a GPU's threads to hold.
+static void add_sampling(bench_suite *suite, bench_size size) {
+    enum { KEPT = 50 };
+    const int64_t rows = tm_max(size.rows / 16, 2), words = size.columns * 7;
+    const tm_tensor x = F32(rows, words);
+    const bench_case softmax = {
+        .code = TM_OP_SOFTMAX, .operands = {x, x}, .params.softmax = {sizeof(tm_softmax_params), 1}};
+    bench_add(suite, softmax, "softmax/logits/%" PRId64 "x%" PRId64, rows, words);
+    const int64_t batches[] = {1, rows};
+    for (size_t i = 0; i < COUNT(batches); i++) {
+        const bench_case top_k = {.code = TM_OP_TOP_K,
+                                  .operands = {TENSOR(TM_TYPE_I32, batches[i], KEPT), F32(batches[i], words)},
+                                  .params.top_k = {.size = sizeof(tm_top_k_params)}};
+        bench_add(suite, top_k, "top_k/%d/%" PRId64 "x%" PRId64, KEPT, batches[i], words);
+    }
+}
+
 static void add_size(bench_suite *suite, const char *name, bench_size size, const int64_t *tokens,
                      size_t token_counts) {
     const size_t first = suite->count;
@@ -41,6 +58,7 @@ static void add_size(bench_suite *suite, const char *name, bench_size size, cons
     bench_add_attention(suite, true, true, 1, (int64_t)sqrt((double)size.rows * (double)size.columns) / 4);
     bench_add_paged_size(suite, size.rows / 4);
     bench_add_row_ops(suite, size.rows / 4, size.columns / 2);
+    add_sampling(suite, size);
     bench_add_data_cases(suite, size);
     for (size_t i = first; i < suite->count; i++) {
         suite->cases[i].by_default = true;

@@ -7,6 +7,7 @@ enum { WARM_UPS = 3, FEW_SAMPLES = 3, SAMPLES = 9, MAX_REPEATS = 2048 };
 // A run should outlast the cost of starting it. An op too slow to cover the rotation in the longest run uses
 // little of the memory's bandwidth, so what the cache holds does not change its time.
 static const double SHORTEST_RUN = 2e-3, LONGEST_RUN = 40e-3;
+static const double STEADY_SPREAD = 1.01; // of a few samples, past which more are taken
 
 // What one timed run queues: a plan, or else a copy of the buffer's first half to its second.
 typedef struct timed_work {
@@ -36,9 +37,14 @@ static int ascending(const void *left, const void *right) {
 static tm_status time_median(bench_device *device, timed_work work, double *out_seconds) {
     double samples[SAMPLES];
     for (int i = 0; i < WARM_UPS; i++) TM_TRY(time_once(device, work, samples));
-    const size_t count = samples[0] > LONGEST_RUN / 4 ? FEW_SAMPLES : SAMPLES;
-    for (size_t i = 0; i < count; i++) TM_TRY(time_once(device, work, &samples[i]));
-    qsort(samples, count, sizeof *samples, ascending);
+    size_t count = 0;
+    for (bool enough = false; !enough;) {
+        TM_TRY(time_once(device, work, &samples[count++]));
+        qsort(samples, count, sizeof *samples, ascending);
+        enough = count == SAMPLES ||
+                 (count == FEW_SAMPLES &&
+                  (samples[0] > LONGEST_RUN / 4 || samples[count - 1] <= STEADY_SPREAD * samples[0]));
+    }
     *out_seconds = samples[count / 2];
     return TM_OK;
 }
@@ -112,6 +118,10 @@ tm_status bench_time_case(bench_device *device, const bench_case *test, double *
     TM_TRY(tm_supports(device->context, &alone.op, NULL));
     double rough;
     TM_TRY(estimate(device, test, &rough));
+    if (rough > LONGEST_RUN) {
+        *out_seconds = rough;
+        return TM_OK;
+    }
     const double copies =
         fmin(fmin(ceil(BENCH_ROTATION_BYTES / test->bytes), ceil(LONGEST_RUN / rough)), MAX_REPEATS);
     const double count = copies * fmin(ceil(SHORTEST_RUN / rough / copies), floor(MAX_REPEATS / copies));

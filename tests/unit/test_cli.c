@@ -199,6 +199,8 @@ TEST(bench_sweep) {
     assert_json_text("cases/1/name", "binary/add/2047/awkward");
     assert_json_near("cases/1/times_usual", 1);
     assert_json_text("cases/2/name", "binary/add/2048/usual");
+    // Each result is also shown as it comes, so not in that order.
+    assert_non_null(strstr(strstr(err, "binary/add/2048/usual"), "binary/add/2047/awkward"));
     assert_int_equal(TM("bench", install_mock("a", "declines"), "--sweep"), 0);
     assert_contains(out, "/large ");
     setenv("TM_VALIDATE", "1", 1); // so that libtm holds the operands to their buffers
