@@ -10,7 +10,7 @@
     X(dense_sum) X(dense_compare)                                                                              \
     X(rms_norm) X(rms_norm_held) X(softmax) X(softmax_held)                                                    \
     X(matmul_dots) X(matmul_squares)                                                                           \
-    X(top_k) X(router_dots) X(router_squares) X(route) X(mix)                                                  \
+    X(top_k) X(top_k_merge) X(router_dots) X(router_squares) X(route) X(mix)                                   \
     X(expert_matvec) X(expert_matvec_planes)                                                                   \
     X(expert_sort) X(expert_prepare) X(expert_gemm) X(expert_gemm_planes)                                      \
     X(pack) X(unpack)                                                                                          \
