@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "emit_general.h"
+
 static gpu_axis whole_axis(int64_t length) {
     gpu_axis axis = {.length = length};
     for (int s = 0; s < COURSE_STRANDS; s++) axis.of[s] = (gpu_bearing){.group = 1, .end = length};
@@ -18,7 +20,8 @@ static bool has_padding(const gpu_course *course, const gpu_axis *axis) {
     return padded;
 }
 
-void gpu_course_start(gpu_course *course, const tm_operand *shape) {
+void gpu_course_start(gpu_course *course, const gpu_emitter *emitter, const tm_operand *shape) {
+    course->emitter = emitter;
     course->rank = shape->rank;
     course->count = 0;
     course->has_planes = course->is_flat = course->is_transposed = false;
@@ -28,7 +31,10 @@ void gpu_course_start(gpu_course *course, const tm_operand *shape) {
 void gpu_course_add(gpu_course *course, const tm_operand *operand) {
     for (int d = 0; d < course->rank; d++)
         course->axes[d].of[course->count].stride = tm_length(operand, d) > 1 ? tm_stride(operand, d) : 0;
-    course->strands[course->count++] = (gpu_strand){.array = gpu_array_of(operand), .operand = operand};
+    course->strands[course->count++] =
+        (gpu_strand){.array = gpu_array_of(operand),
+                     .operand = operand,
+                     .whole_words = gpu_has_whole_words(course->emitter, operand)};
 }
 
 void gpu_course_add_plane(gpu_course *course, const tm_operand_plane *plane) {
@@ -161,6 +167,11 @@ bool gpu_course_aligned(const gpu_course *course, int strand, int bytes) {
                    ((int64_t)((uintptr_t)of->array.data % 16) * 8 + of->start * bits) % unit == 0;
     for (int d = 1; d < course->rank; d++) aligned &= course->axes[d].of[strand].stride * bits % unit == 0;
     return aligned;
+}
+
+bool gpu_course_whole_units(const gpu_course *course, int strand, int bytes) {
+    return gpu_course_aligned(course, strand, bytes) &&
+           course->axes[0].length * tm_bits_of(course->strands[strand].array.type) % (INT64_C(8) * bytes) == 0;
 }
 
 // How many neighbouring elements share one of the strand's, if it is dense in the order of the axes; else 0.

@@ -16,6 +16,7 @@ typedef struct gpu_strand {
     int64_t start;      // the offset of index 0, were that not padding
     uint64_t fill;
     const tm_operand *operand;
+    bool whole_words; // its buffer has every word that it has a byte of
 } gpu_strand;
 
 // How one strand goes along one axis.
@@ -29,6 +30,7 @@ typedef struct gpu_axis {
 } gpu_axis;
 
 typedef struct gpu_course {
+    const gpu_emitter *emitter;
     int rank, count;
     bool has_planes, is_flat;
     bool is_transposed; // some operand's neighbours lie along axis 1, not 0
@@ -40,7 +42,7 @@ typedef struct gpu_course {
 
 // Strands are numbered as they are added, the output first. Each has the rank of `shape`, which has elements,
 // and must last until the course is settled.
-void gpu_course_start(gpu_course *course, const tm_operand *shape);
+void gpu_course_start(gpu_course *course, const gpu_emitter *emitter, const tm_operand *shape);
 void gpu_course_add(gpu_course *course, const tm_operand *operand);
 void gpu_course_add_plane(gpu_course *course, const tm_operand_plane *plane);
 // After the last is added. Keeps the first `pinned` axes, puts the others in the order of strand `lead`'s
@@ -55,6 +57,8 @@ bool gpu_course_flatten(gpu_course *course);
 
 // Whether a strand's rows have no gaps or padding and start at multiples of `bytes`.
 bool gpu_course_aligned(const gpu_course *course, int strand, int bytes);
+// The same, and that they end at such multiples.
+bool gpu_course_whole_units(const gpu_course *course, int strand, int bytes);
 bool gpu_course_is_padded(const gpu_course *course, int strand);
 // Whether each aligned `columns` of a row are in one of a plane's groups.
 bool gpu_course_groups_hold(const gpu_course *course, int plane, int columns);

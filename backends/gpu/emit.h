@@ -69,7 +69,7 @@ tm_status gpu_emit_quantize(gpu_emitter *emitter, const tm_node *node);
 tm_status gpu_emit_packing(gpu_emitter *emitter, bool packs, const gpu_pack_args *args);
 tm_status gpu_emit_tiled_copy(gpu_emitter *emitter, const tm_node *node);
 
-// emit_reduce.c and emit_fold.c
+// emit_reduce.c, emit_scan.c and emit_compare.c
 tm_status gpu_emit_reduce(gpu_emitter *emitter, const tm_operand *x, const tm_operand *y,
                           tm_reduction function);
 tm_status gpu_emit_scan(gpu_emitter *emitter, const tm_node *node);

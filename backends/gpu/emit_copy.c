@@ -22,10 +22,9 @@ static gpu_kernel kernel_for(const tm_operand *x, tm_type to) {
 // Moves rows that have no gaps in units of `type`, if they are made of those. Runs of 16 bits are the fastest.
 static bool count_in_units(gpu_course *course, tm_type type) {
     const int64_t bits = tm_bits_of(course->strands[STRAND_Y].array.type), unit = tm_bits_of(type);
-    bool whole =
-        course->axes[0].length * bits % unit == 0 && course->axes[0].length * bits / unit <= LONGEST_AXIS;
+    bool whole = course->axes[0].length * bits / unit <= LONGEST_AXIS;
     for (int s = STRAND_Y; s <= STRAND_X; s++)
-        whole &= gpu_course_aligned(course, s, (int)unit / 8) && !gpu_course_is_padded(course, s);
+        whole &= gpu_course_whole_units(course, s, (int)unit / 8) && !gpu_course_is_padded(course, s);
     if (!whole) return false;
     course->axes[0].length = course->axes[0].length * bits / unit;
     for (int s = 0; s < course->count; s++) course->axes[0].of[s].end = course->axes[0].length;
@@ -51,13 +50,13 @@ static bool add_planes(gpu_course *course, const tm_operand *x) {
 }
 
 // A gather or scatter keeps its rows on axis 1, where the table's index takes their place.
-static bool lay_course(const tm_node *node, gpu_course *course) {
+static bool lay_course(const gpu_emitter *emitter, const tm_node *node, gpu_course *course) {
     const tm_operand *y = &node->output, *x = &node->inputs[0];
     const bool indexed = node->code != TM_OP_COPY;
     const int64_t table_rows = tm_length(node->code == TM_OP_GATHER ? x : y, 1);
     if (indexed && (table_rows == 0 || table_rows > INT32_MAX)) return false;
     tm_operand indices = node->inputs[1];
-    gpu_course_start(course, node->code == TM_OP_SCATTER ? x : y);
+    gpu_course_start(course, emitter, node->code == TM_OP_SCATTER ? x : y);
     gpu_course_add(course, y);
     gpu_course_add(course, x);
     if (indexed) {
@@ -82,15 +81,20 @@ static gpu_kernel flat_form_of(gpu_kernel kernel) {
     }
 }
 
-static bool lay_walk(const tm_node *node, gpu_kernel kernel, gpu_copy_args *args, int64_t *out_blocks,
-                     bool *out_flat) {
+// May change the kernel for one that suits the walk.
+static bool lay_walk(const gpu_emitter *emitter, const tm_node *node, gpu_kernel *chosen, gpu_copy_args *args,
+                     int64_t *out_blocks, bool *out_flat) {
     gpu_course course;
-    if (kernel == GPU_KERNEL_general_map || !lay_course(node, &course)) return false;
-    if (kernel == GPU_KERNEL_move && !count_in_units(&course, TM_TYPE_U16) &&
-        !count_in_units(&course, TM_TYPE_U8) && tm_bits_of(node->output.type) > 32)
-        return false;
+    if (*chosen == GPU_KERNEL_general_map || !lay_course(emitter, node, &course)) return false;
+    if (*chosen == GPU_KERNEL_move && !count_in_units(&course, TM_TYPE_U16) &&
+        !count_in_units(&course, TM_TYPE_U8)) {
+        if (tm_bits_of(node->output.type) > 32) return false;
+        // These have no NaNs, so every code comes back from f32 as it was.
+        if (tm_is_sub_byte(node->output.type)) *chosen = GPU_KERNEL_cast;
+    }
+    const gpu_kernel kernel = *chosen;
     *out_flat = node->code == TM_OP_COPY && gpu_course_flatten(&course);
-    gpu_formation formation = gpu_formation_of(&course, kernel == GPU_KERNEL_decode_tiles ? 1 : PIECE_RUNS);
+    gpu_formation formation = gpu_formation_of(&course, PIECE_RUNS);
     args->skewed = formation.skewed = node->code == TM_OP_COPY && gpu_course_skews(&course);
     if (kernel == GPU_KERNEL_encode_blocks)
         formation.team_shift = (int)tm_max(
@@ -109,11 +113,11 @@ static bool lay_walk(const tm_node *node, gpu_kernel kernel, gpu_copy_args *args
 
 static tm_status emit_data(gpu_emitter *emitter, const tm_node *node) {
     const tm_operand *x = &node->inputs[0], *y = &node->output;
-    const gpu_kernel kernel = kernel_for(x, y->type);
+    gpu_kernel kernel = kernel_for(x, y->type);
     gpu_copy_args args = {.code = node->code};
     int64_t blocks;
     bool is_flat;
-    if (!lay_walk(node, kernel, &args, &blocks, &is_flat))
+    if (!lay_walk(emitter, node, &kernel, &args, &blocks, &is_flat))
         return gpu_emit_general_map(emitter, node, &(gpu_general_map_args){0});
     if (node->code != TM_OP_COPY) {
         args.lookup = gpu_lookup_of(emitter, node);

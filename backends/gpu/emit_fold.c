@@ -1,4 +1,4 @@
-// REDUCE, SCAN and COMPARE on any operands: launches for general_fold.cuh.
+// REDUCE and SCAN on any operands: launches for general_fold.cuh.
 #include <tm/kit/reduce.h>
 
 #include "emit_general.h"
@@ -38,15 +38,9 @@ static void divide_work(const gpu_emitter *emitter, gpu_fold_args *args) {
     args->chunks = length ? tm_ceil_div(length, args->chunk_length) : 1;
 }
 
-static bool is_dense_floats(const tm_operand *operand) {
-    return gpu_is_float(operand->type) && tm_operand_is_dense(operand);
-}
-
 static tm_status launch(gpu_emitter *emitter, const tm_operand *x, const tm_operand *y, gpu_fold_args args) {
     TM_TRY(gpu_views_make(emitter, y, x, NULL, &args.views));
-    const bool is_dense_sum =
-        args.function == TM_REDUCE_SUM && args.along.rank == 1 && is_dense_floats(x) && is_dense_floats(y);
-    return gpu_emit(emitter, is_dense_sum ? GPU_KERNEL_dense_sum : GPU_KERNEL_general_fold,
+    return gpu_emit(emitter, GPU_KERNEL_general_fold,
                     tm_ceil_div(args.lines.count * args.chunks << args.team_shift, GPU_BLOCK_THREADS),
                     GPU_BLOCK_THREADS, 0, &args);
 }
@@ -83,36 +77,13 @@ tm_status gpu_emit_general_reduce(gpu_emitter *emitter, const tm_operand *x, con
                                       .along = loop_over(x, y, reduced)});
 }
 
-tm_status gpu_emit_scan(gpu_emitter *emitter, const tm_node *node) {
-    const tm_operand *x = &node->inputs[0], *y = &node->output;
-    const uint32_t scanned = 1U << node->scan.dimension;
+tm_status gpu_emit_general_scan(gpu_emitter *emitter, const tm_operand *x, const tm_operand *y,
+                                tm_scan_params params) {
+    const uint32_t scanned = 1U << params.dimension;
     return emit_fold(emitter, x, y,
-                     &(gpu_fold_args){.function = node->scan.function,
+                     &(gpu_fold_args){.function = params.function,
                                       .scans = true,
-                                      .is_exclusive = node->scan.flags & TM_SCAN_EXCLUSIVE,
+                                      .is_exclusive = params.flags & TM_SCAN_EXCLUSIVE,
                                       .lines = loop_over(x, y, ~scanned),
                                       .along = loop_over(x, y, scanned)});
-}
-
-static bool is_aligned_runs(const tm_operand *operand, int64_t count) {
-    return is_dense_floats(operand) && tm_operand_elements(operand) == count && count % RUN_LENGTH == 0 &&
-           (uintptr_t)operand->address % 16 == 0;
-}
-
-tm_status gpu_emit_compare(gpu_emitter *emitter, const tm_node *node) {
-    unsigned long long *result = (unsigned long long *)node->output.address;
-    gpu_compare_args args = {
-        .count = -1,
-        .params = node->compare,
-        .differing = result,
-        .first = (unsigned long long *)(node->output.address +
-                                        (uint64_t)tm_stride(&node->output, 0) * sizeof *result)};
-    TM_TRY(gpu_emit(emitter, GPU_KERNEL_general_compare, 1, GPU_BLOCK_THREADS, 0, &args));
-    args.count = tm_operand_elements(&node->inputs[0]);
-    TM_TRY(gpu_views_make(emitter, NULL, &node->inputs[0], &node->inputs[1], &args.views));
-    const bool in_runs =
-        is_aligned_runs(&node->inputs[0], args.count) && is_aligned_runs(&node->inputs[1], args.count);
-    return gpu_emit(emitter, in_runs ? GPU_KERNEL_dense_compare : GPU_KERNEL_general_compare,
-                    gpu_general_blocks(emitter, in_runs ? args.count / RUN_LENGTH : args.count),
-                    GPU_BLOCK_THREADS, 0, &args);
 }

@@ -24,6 +24,10 @@ const uint8_t *gpu_words_end(const gpu_emitter *emitter, const tm_operand *array
     return (const uint8_t *)((array->buffer->info.address + array->buffer->info.bytes) & ~(uint64_t)3);
 }
 
+bool gpu_has_whole_words(const gpu_emitter *emitter, const tm_operand *array) {
+    return (uintptr_t)gpu_words_end(emitter, array) == UINTPTR_MAX || array->buffer->info.bytes % 4 == 0;
+}
+
 tm_status gpu_views_make(gpu_emitter *emitter, const tm_operand *y, const tm_operand *a, const tm_operand *b,
                          gpu_views *views) {
     const tm_operand *operands[VIEW_COUNT] = {y, a, b};

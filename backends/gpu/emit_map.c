@@ -2,9 +2,10 @@
 #include "emit_general.h"
 #include "formation.h"
 
-static bool lay_walk(const tm_node *node, int runs, gpu_map_args *args, int64_t *out_blocks) {
+static bool lay_walk(const gpu_emitter *emitter, const tm_node *node, int runs, gpu_map_args *args,
+                     int64_t *out_blocks) {
     gpu_course course;
-    gpu_course_start(&course, &node->output);
+    gpu_course_start(&course, emitter, &node->output);
     gpu_course_add(&course, &node->output);
     gpu_course_add(&course, &node->inputs[0]);
     if (args->binary) gpu_course_add(&course, &node->inputs[1]);
@@ -28,7 +29,7 @@ tm_status gpu_emit_map(gpu_emitter *emitter, const tm_node *node) {
     const bool is_short = tm_operand_elements(&node->output) <
                           (int64_t)emitter->device->limits.processors * MAX_BLOCK_THREADS * RUN_LENGTH;
     int64_t blocks;
-    if (!lay_walk(node, is_short ? 1 : MAP_RUNS, &args, &blocks))
+    if (!lay_walk(emitter, node, is_short ? 1 : MAP_RUNS, &args, &blocks))
         return gpu_emit_general_map(emitter, node,
                                     &(gpu_general_map_args){.glu = args.glu, .binary = args.binary});
     return gpu_emit_spread(emitter, is_short ? GPU_KERNEL_map_short : GPU_KERNEL_map, blocks,

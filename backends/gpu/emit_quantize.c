@@ -14,18 +14,21 @@ static bool is_power_of_two(int64_t number) {
     return (number & (number - 1)) == 0;
 }
 
-static bool lay_course(const tm_node *node, gpu_course *course) {
+static bool groups_suit_pieces(const gpu_course *course) {
+    return course->axes[0].of[STRAND_SCALES].group == SHORT_GROUP ||
+           gpu_course_groups_hold(course, STRAND_SCALES, PIECE_LENGTH);
+}
+
+static bool lay_course(const gpu_emitter *emitter, const tm_node *node, gpu_course *course) {
     const tm_operand *y = &node->output;
     if (tm_bits_of(y->type) > 8 || y->type == TM_TYPE_E8M0) return false;
-    gpu_course_start(course, y);
+    gpu_course_start(course, emitter, y);
     gpu_course_add(course, y);
     gpu_course_add(course, &node->inputs[0]);
     for (int p = 0; p <= has_zeros(y); p++) gpu_course_add_plane(course, &y->planes[p]);
     if (!gpu_course_settle(course, STRAND_Y, 0)) return false;
     gpu_course_transpose(course);
-    return course->axes[0].length % PIECE_LENGTH == 0 &&
-           (course->axes[0].of[STRAND_SCALES].group == SHORT_GROUP ||
-            gpu_course_groups_hold(course, STRAND_SCALES, PIECE_LENGTH));
+    return groups_suit_pieces(course);
 }
 
 // Arranges the threads so that a crew holds a group, if one can.
@@ -71,23 +74,24 @@ static void try_flat(gpu_course *course, const gpu_quantizer *quantizer, gpu_for
     gpu_course flat = *course;
     gpu_formation flat_formation;
     gpu_crew flat_crew;
-    if (!gpu_course_flatten(&flat) || !form_threads(&flat, quantizer, &flat_formation, &flat_crew)) return;
+    if (!gpu_course_flatten(&flat) || !groups_suit_pieces(&flat) ||
+        !form_threads(&flat, quantizer, &flat_formation, &flat_crew))
+        return;
     *course = flat;
     *formation = flat_formation;
     *crew = flat_crew;
 }
 
 // Whether the shapes let one launch do all that the quantizer asks.
-static bool fits_one_pass(const tm_node *node, const gpu_quantizer *quantizer, gpu_course *course,
-                          gpu_formation *out_formation, gpu_crew *out_crew) {
-    if (!lay_course(node, course)) return false;
+static bool fits_one_pass(const gpu_emitter *emitter, const tm_node *node, const gpu_quantizer *quantizer,
+                          gpu_course *course, gpu_formation *out_formation, gpu_crew *out_crew) {
+    if (!lay_course(emitter, node, course)) return false;
     return form_threads(course, quantizer, out_formation, out_crew);
 }
 
 // quantize.cu has no lock for the bytes past a buffer's last whole word.
 static bool may_write_tail(const gpu_emitter *emitter, const tm_operand *array) {
-    return tm_is_sub_byte(array->type) && emitter->launches_for_real && array->buffer &&
-           array->buffer->info.bytes % 4;
+    return tm_is_sub_byte(array->type) && !gpu_has_whole_words(emitter, array);
 }
 
 static bool holds(void assume(gpu_quantize_args *), const gpu_quantize_args *args) {
@@ -109,8 +113,8 @@ static tm_status emit_walk(gpu_emitter *emitter, const tm_node *node, const gpu_
     gpu_course course;
     gpu_formation formation;
     int64_t blocks;
-    if (!fits_one_pass(node, quantizer, &course, &formation, &args.crew) ||
-        !gpu_course_aligned(&course, STRAND_Y, tm_bits_of(y->type) % 4 ? 8 : 16) ||
+    if (!fits_one_pass(emitter, node, quantizer, &course, &formation, &args.crew) ||
+        course.axes[0].of[STRAND_Y].stride != 1 ||
         (quantizer->makes_zeros && may_write_tail(emitter, &y->planes[1].array)))
         return TM_PENDING;
     try_flat(&course, quantizer, &formation, &args.crew);
@@ -184,7 +188,8 @@ tm_status gpu_emit_quantize(gpu_emitter *emitter, const tm_node *node) {
     if (makes_groups(&quantizer) || quantizer.makes_outer) {
         // Scratch is sized before addresses are known, so only the shapes may be a reason to take some.
         gpu_course course;
-        const bool may_take = !fits_one_pass(node, &quantizer, &course, &(gpu_formation){0}, &(gpu_crew){0});
+        const bool may_take =
+            !fits_one_pass(emitter, node, &quantizer, &course, &(gpu_formation){0}, &(gpu_crew){0});
         TM_TRY(emit_planes(emitter, node, &quantizer, may_take));
     }
     quantizer.makes_scales = quantizer.makes_zeros = quantizer.makes_outer = false;

@@ -5,7 +5,6 @@
 #include "formation.h"
 
 enum { STRAND_Y, STRAND_X };
-enum { MOST_PARTIALS = GPU_SPLIT_BYTES / 16 }; // of one launch; the later ones have half as many in all
 
 typedef struct stage {
     gpu_kernel kernel;
@@ -20,10 +19,8 @@ static bool is_reduced(const gpu_course *course, int axis) {
 }
 
 static stage along_columns(const gpu_course *course) {
-    const int64_t length = course->axes[0].length;
-    const int64_t part = length <= MAX_BLOCK_THREADS * PIECE_LENGTH ? length : GPU_BLOCK_THREADS * PIECE_LENGTH;
-    stage plan = {.kernel = GPU_KERNEL_reduce_rows, .parts = tm_ceil_div(length, part)};
-    plan.formation = gpu_crew_formation(part, &plan.crew);
+    stage plan = {.kernel = GPU_KERNEL_reduce_rows};
+    plan.parts = gpu_cut_rows(course->axes[0].length, &plan.formation, &plan.crew);
     return plan;
 }
 
@@ -62,7 +59,7 @@ static bool plan_stage(const gpu_emitter *emitter, gpu_course *course, stage *ou
 static tm_status emit_stage(gpu_emitter *emitter, tm_operand *x, tm_operand *y, tm_reduction function) {
     if (!gpu_is_float(x->type) || y->step_count || tm_operand_elements(x) == 0) return TM_PENDING;
     gpu_course course;
-    gpu_course_start(&course, x);
+    gpu_course_start(&course, emitter, x);
     gpu_course_add(&course, y);
     gpu_course_add(&course, x);
     course.strands[STRAND_Y].array.type = gpu_is_float(y->type) ? y->type : TM_TYPE_F32;

@@ -13,7 +13,7 @@ static tm_status emit_held(gpu_emitter *emitter, const tm_node *node, const tm_o
     tm_operand sinks = node->inputs[2];
     sinks.shape[sinks.rank++] = 1;
     gpu_course course;
-    gpu_course_start(&course, y);
+    gpu_course_start(&course, emitter, y);
     gpu_course_add(&course, y);
     gpu_course_add(&course, &node->inputs[0]);
     gpu_course_add(&course, other);

@@ -35,9 +35,19 @@ gpu_formation gpu_crew_formation(int64_t columns, gpu_crew *out_crew) {
                            .grain = out_crew->is_block ? threads >> MAX_TEAM_SHIFT : 0};
 }
 
+int64_t gpu_cut_rows(int64_t length, gpu_formation *out_formation, gpu_crew *out_crew) {
+    const int64_t part = length <= MAX_BLOCK_THREADS * PIECE_LENGTH ? length : GPU_BLOCK_THREADS * PIECE_LENGTH;
+    *out_formation = gpu_crew_formation(part, out_crew);
+    return tm_ceil_div(length, part);
+}
+
 static gpu_divisor divisor_of(int64_t value) {
     const int shift = 31 + gpu_shift_to_reach(value);
     return (gpu_divisor){(uint32_t)value, (uint32_t)tm_ceil_div(INT64_C(1) << shift, value), (uint32_t)shift};
+}
+
+static bool is_unbroken(const gpu_course *course, int strand) {
+    return course->axes[0].of[strand].stride == 1 && !gpu_course_is_padded(course, strand);
 }
 
 // What walk_args.h asks of a track, and that a piece's span fits 32 bits.
@@ -46,8 +56,10 @@ static bool suits_walk(const gpu_course *course, int strand, int64_t piece_span)
     for (int d = 1; d < course->rank; d++) suits &= imaxabs(course->axes[d].of[strand].stride) <= INT32_MAX;
     const gpu_strand *of = &course->strands[strand];
     if (of->role || of->array.tiled_rows || !tm_is_sub_byte(of->array.type)) return suits;
-    return suits && course->axes[0].length % RUN_LENGTH == 0 && !gpu_course_is_padded(course, strand) &&
-           gpu_course_aligned(course, strand, TM_VECTOR_ALIGNMENT(tm_bits_of(of->array.type)));
+    return suits && is_unbroken(course, strand) &&
+           (of->whole_words ||
+            (course->axes[0].length % RUN_LENGTH == 0 &&
+             gpu_course_aligned(course, strand, TM_VECTOR_ALIGNMENT(tm_bits_of(of->array.type)))));
 }
 
 bool gpu_course_walk(const gpu_course *course, gpu_formation formation, gpu_walk *out_walk,
@@ -75,7 +87,10 @@ gpu_track gpu_course_track(const gpu_course *course, int strand) {
     gpu_track track = {.array = of->array,
                        .bits = tm_bits_of(of->array.type),
                        .start = of->start,
-                       .is_padded = gpu_course_is_padded(course, strand)};
+                       .is_padded = gpu_course_is_padded(course, strand),
+                       .whole_words = of->whole_words && is_unbroken(course, strand),
+                       .shares_bytes =
+                           tm_is_sub_byte(of->array.type) && !gpu_course_whole_units(course, strand, 1)};
     for (int bit = 0; bit < 32; bit += track.bits) track.fill |= (uint32_t)of->fill << bit;
     for (int d = 0; d < WALK_RANK; d++) {
         const gpu_bearing *bearing = &course->axes[d].of[strand];

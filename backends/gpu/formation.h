@@ -3,6 +3,9 @@
 
 #include "course.h"
 
+// The partial results of one launch of REDUCE or SCAN. The later ones have half as many in all.
+enum { MOST_PARTIALS = GPU_SPLIT_BYTES / 16 };
+
 typedef struct gpu_formation {
     int runs, team_shift, stack_shift;
     int block_threads;
@@ -15,6 +18,8 @@ typedef struct gpu_formation {
 gpu_formation gpu_formation_of(const gpu_course *course, int runs);
 // Each crew has `columns` of one row, which are at most a block's.
 gpu_formation gpu_crew_formation(int64_t columns, gpu_crew *out_crew);
+// The same for rows of any length. Returns the parts of each, one for a crew.
+int64_t gpu_cut_rows(int64_t length, gpu_formation *out_formation, gpu_crew *out_crew);
 int gpu_shift_to_reach(int64_t count);
 
 bool gpu_course_walk(const gpu_course *course, gpu_formation formation, gpu_walk *out_walk,

@@ -106,14 +106,20 @@ template <bool FLAT> DEVICE_INLINE void decode_blocks(const gpu_copy_args &args)
     finish_copy<FLOATS>(args, places, x, values);
 }
 
-// A thread takes one run, to keep the code of all the formats small.
-KERNEL(decode_tiles, gpu_copy_args, GPU_BLOCK_THREADS) {
-    const copy_places places = start_copy<1>(args);
-    const piece x = piece_of<1>(args.x, places.x);
-    const plane_codes<1> planes = load_planes<1>(args, places.x, x);
-    float values[RUN_LENGTH] = {};
-    if (x.lanes) decode_tiled<RUN_LENGTH>(args.x.array, x.offset, values);
-    apply_planes(args, planes, values);
+KERNEL(decode_tiles, gpu_copy_args, GPU_BLOCK_THREADS, 3) {
+    const copy_places places = start_copy<PIECE_RUNS>(args);
+    const piece x = piece_of<PIECE_RUNS>(args.x, places.x);
+    float values[PIECE_LENGTH] = {};
+    // One copy of all the formats' code serves every run. The values move up, since registers cannot be
+    // indexed.
+#pragma unroll 1
+    for (int k = 0; k < PIECE_RUNS; k++) {
+#pragma unroll
+        for (int i = RUN_LENGTH; i < PIECE_LENGTH; i++) values[i - RUN_LENGTH] = values[i];
+        if (has_lane(x, k * RUN_LENGTH))
+            decode_tiled<RUN_LENGTH>(args.x.array, x.offset + k * x.gap, values + PIECE_LENGTH - RUN_LENGTH);
+    }
+    apply_planes(args, load_planes<PIECE_RUNS>(args, places.x, x), values);
     finish_copy<FLOATS, true>(args, places, x, values);
 }
 

@@ -19,7 +19,7 @@ template <int RUNS, bool FLAT = false> DEVICE_INLINE copy_places start_copy(cons
     int64_t row = 0;
     places.is_missing = !is_row(args.walk, at) || !look_up(args.lookup, offset_of(args.indices, at), row);
     at.of[1] = (int)row;
-    if (places.is_missing) at.lanes = 0;
+    if (places.is_missing) at.lanes = at.length = 0;
     if (args.code == TM_OP_GATHER)
         places.x = at;
     else

@@ -63,9 +63,8 @@ typedef struct gpu_fold_args {
     gpu_views views;
 } gpu_fold_args;
 
-typedef struct gpu_compare_args {
+typedef struct gpu_general_compare_args {
     int64_t count; // -1 to start the result
-    tm_compare_params params;
-    unsigned long long *differing, *first;
+    gpu_comparison comparison;
     gpu_views views;
-} gpu_compare_args;
+} gpu_general_compare_args;

@@ -34,9 +34,12 @@ OUT_OF_LINE group_steps settle_element(const gpu_quantizer &quantizer, const gpu
                                        tm_range range) {
     const tm_piece piece = element_of(VIEW_Y, number);
     const int64_t zero_at = zero_offset(piece.index);
-    return settle_group(
-        quantizer, range, outer_scale(quantizer), scale_offset(quantizer, piece.index), zero_at, true,
-        [&](int bits, uint64_t code) { store_field(bits, quantizer.zeros, zero_at, code, views.words_end); });
+    const group_steps group = settle_group(quantizer, range, outer_scale(quantizer),
+                                           scale_offset(quantizer, piece.index), zero_at, true);
+    if (quantizer.makes_zeros)
+        store_field(tm_bits_of(quantizer.zero_type), quantizer.zeros, zero_at, group.zero_code,
+                    views.words_end);
+    return group;
 }
 
 DEVICE_INLINE uint64_t quantize_element(const gpu_general_map_args &args, int64_t number, float x) {

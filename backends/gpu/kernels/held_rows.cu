@@ -5,8 +5,7 @@
 constexpr int HALF = PIECE_LENGTH / 2;
 
 DEVICE_INLINE piece half_of(const piece &whole, int first) {
-    return {whole.offset + first / RUN_LENGTH * whole.gap, whole.gap,
-            whole.lanes >> first & ALL_LANES<PIECE_RUNS / 2>};
+    return runs_of<PIECE_RUNS / 2>(whole, first / RUN_LENGTH);
 }
 
 DEVICE_INLINE float sum_of_crew(gpu_crew crew, float value) {
@@ -18,6 +17,7 @@ KERNEL(rms_norm_held, gpu_held_args, MAX_BLOCK_THREADS) {
     start_in_order();
     float x[PIECE_LENGTH], squares = 0;
     load_floats(args.x, piece_of<PIECE_RUNS>(args.x, at), x);
+    replace_outside(at.lanes, 0, x);
 #pragma unroll
     for (const float value : x) squares += value * value;
     const float scale = rsqrtf(sum_of_crew(args.crew, squares) / (float)args.walk.lengths[0] + args.constant);

@@ -7,7 +7,7 @@
     X(cast_flat) X(decode_blocks_flat) X(encode_blocks_flat) X(quantize_flat)                                  \
     X(quantize) X(quantize_nvfp4) X(quantize_nibbles) X(reduce_rows) X(reduce_columns)                         \
     X(spill) X(general_map) X(general_encode) X(general_scales) X(general_fold) X(general_compare)             \
-    X(dense_sum) X(dense_compare)                                                                              \
+    X(scan_rows) X(scan_columns) X(compare)                                                                    \
     X(rms_norm) X(rms_norm_held) X(softmax) X(softmax_held)                                                    \
     X(matmul_dots) X(matmul_squares)                                                                           \
     X(top_k) X(top_k_merge) X(router_dots) X(router_squares) X(route) X(mix)                                   \

@@ -1,8 +1,9 @@
-// Loading and storing a thread's piece: as vectors where its runs are whole and aligned, else by elements.
+// Loading and storing a thread's piece: as vectors where its runs are whole and aligned, else by shifting words
+// if its row has no gaps, else by elements.
 #pragma once
 
 #include "run_codec.cuh"
-#include "walk.cuh"
+#include "spans.cuh"
 
 template <int BYTES> DEVICE_INLINE void copy_vector(void *to, const void *from) {
     tm_lanes_copy(TM_TYPE_U8, BYTES, to, from);
@@ -10,13 +11,11 @@ template <int BYTES> DEVICE_INLINE void copy_vector(void *to, const void *from) 
 
 // The wave's own part of the block's dynamic shared memory, at BYTES a thread.
 template <int BYTES> DEVICE_INLINE uint8_t *wave_staging() {
-    extern __shared__ __align__(16) uint8_t staging[];
-    return staging + threadIdx.x / WAVE * (WAVE * BYTES);
+    return block_staging() + threadIdx.x / WAVE * (WAVE * BYTES);
 }
 
 // Stores the records of BYTES that lie side by side in `staged`, one for every LANES lanes, each to the address
-// that its first lane gives, unless that is NULL. Neighbouring lanes store neighbouring units, because the
-// cache takes as long over part of a sector as over all of it.
+// that its first lane gives, unless that is NULL. Neighbouring lanes store neighbouring units.
 template <int BYTES, int UNIT, int LANES = 1>
 DEVICE_INLINE void store_records(uint8_t *to, const uint8_t *staged) {
     constexpr uint32_t UNITS = BYTES / UNIT;
@@ -98,13 +97,37 @@ DEVICE_INLINE void prefetch_ahead(const gpu_track &track, const piece &part, con
     for (int k = 0; k < PIECE_RUNS; k++) prefetch_line(first + k * part.gap * lead.element_bytes);
 }
 
-template <int BITS> DEVICE_INLINE bool is_vectors(const gpu_track &track, const piece &part) {
-    if (BITS < 8 || part.is_flat) return true;
-    const uint32_t places = (uint32_t)(uintptr_t)run_address<BITS>(track, part, 0) | part.gap * (BITS / 8);
-    return (track.strides[0] == 1) & (part.lanes == (part.lanes & 0x01010101) * 0xff) &
-           (places % TM_VECTOR_ALIGNMENT(BITS) == 0);
+// The bits before a piece in its first byte.
+template <int BITS> DEVICE_INLINE uint32_t bits_before(const piece &part) {
+    return (uint32_t)part.offset * BITS % 8;
 }
 
+template <int BITS> DEVICE_INLINE bool is_vectors(const gpu_track &track, const piece &part) {
+    if (part.is_flat) return true;
+    const uint32_t places = (uint32_t)(uintptr_t)run_address<BITS>(track, part, 0) | part.gap * (BITS / 8);
+    return (track.strides[0] == 1) & (part.lanes == (part.lanes & 0x01010101) * 0xff) &
+           (places % TM_VECTOR_ALIGNMENT(BITS) == 0) & (bits_before<BITS>(part) == 0);
+}
+
+// Loads the words that hold a run, whose lanes are its first ones, and shifts it out of them.
+template <int BITS>
+DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, int k, run_codes &run) {
+    constexpr int WORDS = (BITS + 3) / 4;
+    const uintptr_t address = (uintptr_t)run_address<BITS>(track, part, k);
+    const int shift = (int)(address % 4 * 8 + bits_before<BITS>(part)),
+              count = __popc(part.lanes >> k * RUN_LENGTH & ALL_LANES<1>),
+              end = count ? shift + count * BITS : 0;
+    uint32_t words[WORDS + 1];
+#pragma unroll
+    for (int i = 0; i <= WORDS; i++)
+        words[i] = load_if<32>(32 * i < end, global_address(address - address % 4) + 4 * i, 0);
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) run.words[i] = __funnelshift_r(words[i], words[i + 1], shift);
+    if (BITS == 6) run = {{run.words[0] & 0xffff, run.words[0] >> 16, run.words[1]}};
+}
+
+// Padding reads as the fill, and a piece with no lanes and no padding as zeros. Other lanes that are outside
+// may hold anything.
 template <int BITS, int RUNS>
 DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
     if (is_vectors<BITS>(track, part)) {
@@ -114,6 +137,9 @@ DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_code
             for (int i = 0; i < (BITS + 3) / 4; i++) runs[k].words[i] = track.fill;
             if (has_lane(part, k * RUN_LENGTH)) load_run<BITS>(run_address<BITS>(track, part, k), runs[k]);
         }
+    } else if (BITS < 8 || (BITS < 32 && track.whole_words && (has_lane(part, 0) || !part.lanes))) {
+#pragma unroll
+        for (int k = 0; k < RUNS; k++) load_shifted<BITS>(track, part, k, runs[k]);
     } else if constexpr (BITS >= 8) {
         constexpr int IN_WORD = 32 / BITS;
         for_each_lane<BITS, RUNS>(track, part, [&](int lane, const uint8_t *from) {
@@ -124,11 +150,29 @@ DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_code
     }
 }
 
+// As many runs at a time as the staging holds.
+template <int BITS, int RUNS>
+DEVICE_INLINE void store_shifted(const gpu_track &track, const piece &part, const run_codes (&runs)[RUNS]) {
+    constexpr int AT_ONCE = RUNS * BITS <= STORE_STAGING_BYTES ? RUNS : STORE_STAGING_BYTES / BITS;
+    const int team = part.span.team, member = (int)threadIdx.x & (team - 1),
+              staged_at = team_staging<STORE_STAGING_BYTES>(team);
+#pragma unroll
+    for (int first = 0; first < RUNS; first += AT_ONCE) {
+#pragma unroll
+        for (int k = 0; k < AT_ONCE; k++)
+            store_run<BITS>(block_staging() + staged_at + (k * team + member) * BITS, runs[first + k]);
+        store_span<BITS, AT_ONCE * RUN_LENGTH>(track, runs_of<AT_ONCE>(part, first).span, staged_at);
+    }
+}
+
 // The whole wave must call it, in a block that has STORE_STAGING_BYTES for each thread.
 template <int BITS, int RUNS>
 DEVICE_INLINE void store_runs(const gpu_track &track, const piece &part, const run_codes (&runs)[RUNS]) {
-    constexpr int UNIT = TM_VECTOR_ALIGNMENT(BITS);
+    constexpr int UNIT = TM_VECTOR_ALIGNMENT(BITS), SMALLEST_TEAM = 4; // whose span is not mostly edges
     const bool vectors = is_vectors<BITS>(track, part);
+    if (!part.is_flat && (BITS < 8 || (track.strides[0] == 1 && part.span.team >= SMALLEST_TEAM)) &&
+        wave_vote(!vectors && part.lanes))
+        return store_shifted<BITS>(track, part, runs);
 #pragma unroll
     for (int k = 0; k < RUNS; k++) {
         uint8_t *to = run_address<BITS>(track, part, k);
@@ -187,13 +231,14 @@ DEVICE_INLINE void mend_lanes(const gpu_track &track, const piece &part, uint32_
 #pragma unroll 1
     for (lanes &= part.lanes; lanes; lanes &= lanes - 1) {
         const int lane = __ffs(lanes) - 1;
-        tm_field_store(track.bits, track.array.data, lane_offset(track, part, lane), code_of(lane), false);
+        tm_field_store(track.bits, track.array.data, lane_offset(track, part, lane), code_of(lane),
+                       !part.is_flat && track.shares_bytes);
     }
 }
 
 // Loads the floats of a piece, and deals the team's runs out again so that each thread has neighbouring
-// columns, to which it moves `at`. Rows are whole pieces. The whole wave must call it, in a block that has
-// REGROUP_STAGING_BYTES for each thread.
+// columns, to which it moves `at`. Lanes that are outside are zeros. The whole wave must call it, in a block
+// that has REGROUP_STAGING_BYTES for each thread.
 DEVICE_INLINE void load_neighbours(const gpu_walk &walk, const gpu_track &track, place &at,
                                    float (&values)[PIECE_LENGTH]) {
     run_codes runs[PIECE_RUNS];
@@ -217,6 +262,9 @@ DEVICE_INLINE void load_neighbours(const gpu_walk &walk, const gpu_track &track,
     }
     at.of[0] += (int)member * (PIECE_LENGTH - RUN_LENGTH);
     at.step = RUN_LENGTH;
-    if (!at.is_flat) at.lanes = is_row(walk, at) && at.of[0] < walk.lengths[0] ? ALL_LANES<PIECE_RUNS> : 0;
     decode_runs<FLOATS>(track.array.type, runs, values);
+    if (at.is_flat) return;
+    const int inside = at.length - at.of[0];
+    at.lanes = inside >= PIECE_LENGTH ? ALL_LANES<PIECE_RUNS> : (1U << max(inside, 0)) - 1;
+    replace_outside(at.lanes, 0, values);
 }

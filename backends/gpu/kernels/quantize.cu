@@ -16,31 +16,41 @@ template <int COUNT> DEVICE_INLINE tm_range range_of(const float *values, bool h
     return range;
 }
 
-// Atomics are slow, so a wave that has all the zero points of a byte joins them first.
+// Atomics are slow, so a team that has all the zero points of a byte joins them first. The whole wave must call
+// it, and a thread for each group `writes`.
 DEVICE_INLINE void store_zero(const gpu_quantize_args &args, const place &at, int64_t index, bool writes,
-                              int bits, uint32_t code) {
+                              uint32_t code) {
+    const int bits = args.zeros.bits, apart = 1 << args.crew.shift,
+              team = at.is_flat ? 1 << MAX_TEAM_SHIFT : at.team;
     uint8_t *zeros = args.quantizer.zeros;
-    const bool joins = at.is_flat && (bits == 2 || bits == 4) && !args.crew.is_block &&
-                       args.piece_groups == 1 && 8 << args.crew.shift <= bits << MAX_TEAM_SHIFT;
-    if (!joins) {
-        if (writes) tm_field_store(bits, zeros, index, code, true);
-        return;
+    if ((bits == 2 || bits == 4) && !args.crew.is_block && args.piece_groups == 1 && 8 * apart <= bits * team &&
+        args.zeros.strides[0] == 1) {
+        const int others = bits == 2 ? 3 : 1, before = (int)index & others;
+        const int first = ((int)threadIdx.x & (team - 1)) - before * apart, last = first + others * apart;
+        uint32_t byte = code;
+        for (int i = 1; i <= others; i++)
+            byte |= value_of_lane(code, (int)threadIdx.x % WAVE + i * apart) << i * bits;
+        if (at.is_flat || (first >= 0 && last < team && at.team_column + last * PIECE_LENGTH < at.length)) {
+            if (writes && !before) zeros[index * bits >> 3] = (uint8_t)byte;
+            return;
+        }
     }
-    int lanes = 1 << args.crew.shift;
-    for (; bits < 8; bits *= 2, lanes *= 2, index >>= 1) code |= value_across(code, lanes) << bits;
-    if ((threadIdx.x & (lanes - 1)) == 0) zeros[index] = (uint8_t)code;
+    if (writes) tm_field_store(bits, zeros, index, code, true);
 }
 
+// The whole wave must call it.
 DEVICE_INLINE group_steps settle_at(const gpu_quantize_args &args, const place &at, int run, tm_range range,
                                     float outer) {
-    const bool writes = (args.crew.is_block ? threadIdx.x : team_member(args.crew.shift)) == 0;
+    const gpu_quantizer &quantizer = args.quantizer;
+    const bool is_inside = at.lanes >> run * RUN_LENGTH,
+               writes = is_inside && (args.crew.is_block ? threadIdx.x : team_member(args.crew.shift)) == 0;
     const auto offset_in = [&](const gpu_plane_track &plane) {
-        return group_offset_of(plane, at, row_offset_of(plane, at), run);
+        return is_inside ? group_offset_of(plane, at, row_offset_of(plane, at), run) : 0;
     };
-    return settle_group(
-        args.quantizer, range, outer, offset_in(args.scales),
-        args.quantizer.zero_type ? offset_in(args.zeros) : 0, writes,
-        [&](int bits, uint32_t code) { store_zero(args, at, offset_in(args.zeros), writes, bits, code); });
+    const int64_t zero_at = quantizer.zero_type ? offset_in(args.zeros) : 0;
+    const group_steps group = settle_group(quantizer, range, outer, offset_in(args.scales), zero_at, writes);
+    if (quantizer.makes_zeros) store_zero(args, at, zero_at, writes, group.zero_code);
+    return group;
 }
 
 // Whether the division below gives every quotient that matters: none of its steps may overflow, and only those
@@ -74,8 +84,7 @@ DEVICE_INLINE uint32_t scale_values(const gpu_quantize_args &args, const place &
     const gpu_quantizer &quantizer = args.quantizer;
     tm_range range = range_of<COUNT>(values, quantizer.zero_type);
     if (COUNT == PIECE_LENGTH && (args.crew.shift | args.crew.is_block))
-        range = range_of_crew(quantizer, args.crew, at.lanes ? range : tm_range{0, 0});
-    if (!at.lanes) return 0;
+        range = range_of_crew(quantizer, args.crew, range);
     const group_steps group = settle_at(args, at, run, range, outer);
     const bool is_mx = quantizer.scale_type == TM_TYPE_E8M0;
     bool may_be_nan = !(tm_range_peak(range) < INFINITY);
@@ -110,7 +119,13 @@ DEVICE_INLINE void store_neighbours(const gpu_track &y, const piece &part,
 #pragma unroll
     for (int k = 0; k < PIECE_RUNS; k++) store_run<BITS>(bytes + k * BITS, runs[k]);
     uint8_t *to = run_address<BITS>(y, part, 0);
-    if constexpr (UNIT == BYTES) {
+    const bool is_vector =
+        part.lanes == ALL_LANES<PIECE_RUNS> && (uintptr_t)to % UNIT == 0 && !bits_before<BITS>(part);
+    if (!part.is_flat && wave_vote(part.lanes && !is_vector)) {
+        const int team = part.span.team, staged_at = team_staging<REGROUP_STAGING_BYTES>(team);
+        copy_vector<BYTES>(block_staging() + staged_at + (threadIdx.x & (team - 1)) * BYTES, bytes);
+        store_span<BITS, PIECE_LENGTH>(y, part.span, staged_at);
+    } else if constexpr (UNIT == BYTES) {
         if (part.lanes) copy_vector<BYTES>(to, bytes);
         wave_barrier();
     } else {
@@ -136,7 +151,7 @@ template <bool FLAT> DEVICE_INLINE void quantize(const gpu_quantize_args &args) 
         nans = scale_values<SHORT_GROUP>(args, at, 0, outer, values);
         nans |= scale_values<SHORT_GROUP>(args, at, PIECE_RUNS / 2, outer, values + SHORT_GROUP) << SHORT_GROUP;
     }
-    const piece y = {offset_of(args.y, at), RUN_LENGTH, at.lanes};
+    const piece y = piece_of<PIECE_RUNS>(args.y, at);
     with_type_of_width<2, 8>(quantizer.element, [&](auto type) {
         run_codes runs[PIECE_RUNS];
         encode_runs<CONSTANT_OF(type)>(values, runs);

@@ -40,6 +40,7 @@ TM_INLINE void assume_nvfp4(gpu_quantize_args *args) {
     quantizer->scale_type = TM_TYPE_E4M3;
     quantizer->zero_type = TM_TYPE_NONE;
     quantizer->makes_scales = true;
+    quantizer->makes_zeros = false;
     args->y.bits = 4;
     args->piece_groups = 2;
 }
@@ -49,6 +50,6 @@ TM_INLINE void assume_nibbles_with_zeros(gpu_quantize_args *args) {
     quantizer->element = quantizer->zero_type = TM_TYPE_U4;
     quantizer->makes_scales = quantizer->makes_zeros = true;
     quantizer->has_outer = false;
-    args->y.bits = 4;
+    args->y.bits = args->zeros.bits = 4;
     args->piece_groups = 1;
 }

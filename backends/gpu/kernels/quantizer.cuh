@@ -9,6 +9,7 @@ struct group_steps {
     uint32_t scale; // the code
     float step;     // unless the scale is e8m0
     float zero;
+    uint32_t zero_code;
 };
 
 // Both ends go as sizes, of which a wave finds the largest at once.
@@ -54,10 +55,9 @@ DEVICE_INLINE uint32_t make_scale(const gpu_quantizer &quantizer, tm_range range
 }
 
 // `scale_at` and `zero_at` are the group's places in the planes. One of the group's threads `writes` a scale
-// that is made. All of them give a zero point that is made to `store_zero(bits, code)`.
-template <typename Store>
+// that is made. The caller stores a zero point that is made.
 DEVICE_INLINE group_steps settle_group(const gpu_quantizer &quantizer, tm_range range, float outer,
-                                       int64_t scale_at, int64_t zero_at, bool writes, Store store_zero) {
+                                       int64_t scale_at, int64_t zero_at, bool writes) {
     group_steps group = {};
     with_constant<TM_TYPE_E8M0, TM_TYPE_E4M3, TM_TYPE_F16, TM_TYPE_BF16, TM_TYPE_F32>(
         quantizer.scale_type, [&](auto type) {
@@ -73,15 +73,11 @@ DEVICE_INLINE group_steps settle_group(const gpu_quantizer &quantizer, tm_range 
         });
     if (!quantizer.zero_type) return group;
     const float wanted = tm_group_zero_within(quantizer.limits, range, group.step);
-    uint32_t code;
-    int bits;
     with_type_of_width<2, 32>(quantizer.zero_type, [&](auto type) {
         constexpr tm_type ZERO = CONSTANT_OF(type);
-        code = (uint32_t)(quantizer.makes_zeros ? tm_element_encode(ZERO, wanted)
-                                                : tm_code_load(ZERO, quantizer.zeros, zero_at));
-        bits = tm_bits<ZERO>::value;
-        group.zero = tm_element_decode(ZERO, code);
+        group.zero_code = (uint32_t)(quantizer.makes_zeros ? tm_element_encode(ZERO, wanted)
+                                                           : tm_code_load(ZERO, quantizer.zeros, zero_at));
+        group.zero = tm_element_decode(ZERO, group.zero_code);
     });
-    if (quantizer.makes_zeros) store_zero(bits, code);
     return group;
 }

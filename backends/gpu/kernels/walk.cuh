@@ -23,6 +23,9 @@ struct place {
     int step;       // columns from one of its runs to the next
     uint32_t lanes; // a bit for each of its elements that is inside
     bool is_flat;   // known to the compiler
+    // The rest is not for a flat walk.
+    int team, team_column; // the threads in its team, and their first column
+    int length;            // of its row; 0 if it has none
 };
 
 template <int RUNS> constexpr uint32_t ALL_LANES = ~0U >> (32 - RUNS * RUN_LENGTH);
@@ -44,13 +47,15 @@ DEVICE_INLINE bool is_row(const gpu_walk &walk, const place &at) {
     return at.of[1] < walk.lengths[1] && at.of[3] < walk.lengths[3];
 }
 
-template <int RUNS> DEVICE_INLINE void move_to_column(const gpu_walk &walk, int column, place &at) {
-    at.of[0] = column;
-    at.lanes = is_row(walk, at) ? lanes_within<RUNS>(at, 0, walk.lengths[0]) : 0;
-}
-
 DEVICE_INLINE int team_member(int team_shift) {
     return (int)threadIdx.x & ((1 << team_shift) - 1);
+}
+
+template <int RUNS> DEVICE_INLINE void move_to_column(const gpu_walk &walk, int column, place &at) {
+    at.of[0] = column;
+    at.team_column = column - team_member(walk.team_shift) * RUN_LENGTH;
+    at.length = is_row(walk, at) ? walk.lengths[0] : 0;
+    at.lanes = at.length ? lanes_within<RUNS>(at, 0, at.length) : 0;
 }
 
 template <int RUNS, bool FLAT = false> DEVICE_INLINE place place_of_thread(const gpu_walk &walk) {
@@ -63,6 +68,7 @@ template <int RUNS, bool FLAT = false> DEVICE_INLINE place place_of_thread(const
     const int row = (int)number & ((1 << walk.stack_shift) - 1);
     number >>= walk.stack_shift;
     place at = {};
+    at.team = 1 << walk.team_shift;
     at.step = RUN_LENGTH << walk.team_shift;
     const int column =
         take_digit(number, walk.teams) * RUNS * at.step + team_member(walk.team_shift) * RUN_LENGTH;
@@ -97,22 +103,47 @@ DEVICE_INLINE bool holds_index(const gpu_track &track, int dimension, int index)
     return index >= track.begin[dimension] && index < track.end[dimension];
 }
 
+// A team's pieces together, if the row has no gaps. Its elements from `begin` to before `end` are in memory.
+struct team_span {
+    int64_t offset;
+    int begin, end, team;
+};
+
 // All in elements.
 struct piece {
     int64_t offset;
     int gap;        // from one run to the next
     uint32_t lanes; // a bit for each element that is in memory
     bool is_flat;
+    team_span span; // only for storing
 };
 
 template <int RUNS> DEVICE_INLINE piece piece_of(const gpu_track &track, const place &at) {
-    if (at.is_flat) return {offset_of(track, at), at.step, at.lanes, true};
-    piece part = {offset_of(track, at), at.step * track.strides[0], at.lanes};
+    const int64_t offset = offset_of(track, at);
+    if (at.is_flat) return {offset, at.step, at.lanes, true};
+    piece part = {offset,
+                  at.step * track.strides[0],
+                  at.lanes,
+                  false,
+                  {offset - (at.of[0] - at.team_column), -at.team_column, at.length - at.team_column, at.team}};
     if (!track.is_padded) return part;
     const bool holds_row =
         holds_index(track, 1, at.of[1]) & holds_index(track, 2, at.of[2]) & holds_index(track, 3, at.of[3]);
     part.lanes &= holds_row ? lanes_within<RUNS>(at, track.begin[0], track.end[0]) : 0;
+    part.span.begin += track.begin[0];
+    part.span.end = (holds_row ? min(at.length, track.end[0]) : 0) - at.team_column;
     return part;
+}
+
+// RUNS of a piece's runs, from run `first` on.
+template <int RUNS> DEVICE_INLINE piece runs_of(const piece &whole, int first) {
+    const team_span span = whole.span;
+    const int skipped = first * RUN_LENGTH * span.team;
+    return {whole.offset + first * whole.gap,
+            whole.gap,
+            whole.lanes >> first * RUN_LENGTH & ALL_LANES<RUNS>,
+            whole.is_flat,
+            {span.offset + skipped, span.begin - skipped, span.end - skipped, span.team}};
 }
 
 DEVICE_INLINE int64_t add_group(const gpu_plane_track &plane, int dimension, int index, int64_t offset) {

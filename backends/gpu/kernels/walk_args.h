@@ -39,7 +39,7 @@ typedef struct gpu_walk {
 } gpu_walk;
 
 // An operand along a walk. If it is padded, indices outside [begin, end) read as the fill and drop writes.
-// Rows of a sub-byte type are whole runs, aligned as vectors, with no gaps or padding.
+// Rows of a sub-byte type have no gaps or padding, and are whole, aligned runs unless it has `whole_words`.
 typedef struct gpu_track {
     gpu_array array;
     int bits;
@@ -47,6 +47,8 @@ typedef struct gpu_track {
     int64_t start;
     int32_t strides[WALK_RANK];
     int32_t is_padded, begin[WALK_RANK], end[WALK_RANK];
+    int32_t whole_words;  // its rows have no gaps or padding, and the words that hold them are in its buffer
+    int32_t shares_bytes; // a row may start or end inside a byte
 } gpu_track;
 
 // Threads that work long on what they load leave the memory idle, unless they also prefetch `bytes` further on.
@@ -116,3 +118,26 @@ typedef struct gpu_reduce_args {
     gpu_track y, x;
     tm_reduction function;
 } gpu_reduce_args;
+
+// SCAN along the columns or along the rows, which may be cut into parts. `totals` then has an f32 for each part
+// of each line: the result over that part if it `makes_totals`, and y is left alone; else over those before.
+typedef struct gpu_scan_args {
+    gpu_walk walk;
+    gpu_crew crew;
+    gpu_track y, x, totals;
+    tm_reduction function;
+    int32_t part_rows; // a multiple of PIECE_RUNS
+    bool is_exclusive, makes_totals;
+} gpu_scan_args;
+
+typedef struct gpu_comparison {
+    tm_compare_params params;
+    unsigned long long *differing, *first;
+} gpu_comparison;
+
+// An offset along `numbers` is an element's place in row-major order.
+typedef struct gpu_compare_args {
+    gpu_walk walk;
+    gpu_track a, b, numbers;
+    gpu_comparison comparison;
+} gpu_compare_args;

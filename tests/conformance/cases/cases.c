@@ -29,6 +29,7 @@ void add_all_cases(void) {
     add_compare_cases();
     add_vector_cases();
     add_bulk_cases();
+    add_ragged_cases();
     add_known_cases();
     add_data_plan_cases();
     add_invalid_data_cases();

@@ -38,6 +38,7 @@ void add_reduce_cases(void);
 void add_compare_cases(void);
 void add_vector_cases(void);
 void add_bulk_cases(void);
+void add_ragged_cases(void);
 void add_known_cases(void);
 void add_data_plan_cases(void);
 void add_invalid_data_cases(void);
