@@ -19,8 +19,9 @@ static tm_status add_view(gpu_emitter *emitter, const tm_operand *operand, int v
 }
 
 const uint8_t *gpu_words_end(const gpu_emitter *emitter, const tm_operand *array) {
-    // The stream's own scratch is in no buffer, and is whole words.
-    if (!emitter->launches_for_real || !array->buffer) return (const uint8_t *)UINTPTR_MAX;
+    // What the backend allocates is whole words. The stream's own scratch is in no buffer.
+    if (!emitter->launches_for_real || !array->buffer || !array->buffer->imported)
+        return (const uint8_t *)UINTPTR_MAX;
     return (const uint8_t *)((array->buffer->info.address + array->buffer->info.bytes) & ~(uint64_t)3);
 }
 

@@ -9,7 +9,9 @@ tm_status gpu_allocate(tm_space space, uint64_t bytes, uint64_t *out_address) {
     const bool possible = space == TM_SPACE_PINNED
                               ? bytes / (uint64_t)sysconf(_SC_PAGESIZE) < (uint64_t)sysconf(_SC_PHYS_PAGES)
                               : bytes <= INT64_MAX / 2;
-    const tm_status status = possible ? gpu_try_allocate(space, bytes, out_address) : TM_ERROR_OUT_OF_MEMORY;
+    // Kernels reach narrow elements through the words that hold them.
+    const tm_status status =
+        possible ? gpu_try_allocate(space, (bytes + 3) & ~(uint64_t)3, out_address) : TM_ERROR_OUT_OF_MEMORY;
     if (status != TM_ERROR_OUT_OF_MEMORY) return status;
     if (space == TM_SPACE_PINNED)
         return TM_FAIL(status, "the host is out of memory: it cannot pin %" PRIu64 " bytes", bytes);
