@@ -204,6 +204,7 @@ tm_status gpu_emit_paged_write(gpu_emitter *emitter, const tm_node *node) {
         .size = x->shape[2],
         .page_size = cache->shape[1]};
     return gpu_emit(emitter, GPU_KERNEL_paged_write,
-                    gpu_looping_blocks(args.tokens * args.heads * tm_ceil_div(args.size, 4)), GPU_BLOCK_THREADS,
-                    0, &args);
+                    gpu_looping_blocks(args.tokens * tm_ceil_div(args.heads, PAGED_WRITE_HEADS) *
+                                       tm_ceil_div(args.size, 4)),
+                    GPU_BLOCK_THREADS, 0, &args);
 }

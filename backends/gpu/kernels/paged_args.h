@@ -70,6 +70,8 @@ TM_INLINE int paged_shared_bytes(int key_size, int rows, bool async) {
     return bytes > spilled ? bytes : spilled;
 }
 
+enum { PAGED_WRITE_HEADS = 4 }; // that a thread takes
+
 // x's strides are those of tokens, heads and columns, and the cache's are as above.
 typedef struct gpu_paged_write_args {
     gpu_attention_operand x, cache;
