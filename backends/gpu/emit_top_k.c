@@ -9,27 +9,27 @@ static gpu_key_lists lists_of(const gpu_top_k_args *args, int64_t span, uint64_t
                            (int)(args->columns / span * length + tm_min(args->columns % span, length))};
 }
 
-// Merging many lists at once saves launches, but searches more in all.
-static int merge_shift_of(const gpu_emitter *emitter, const gpu_top_k_args *args) {
-    enum { THREADS_EACH = 8192, THRIFTY_SHIFT = 2 };
+// Teams of many threads finish sooner, but search more in all. A lone thread stops once its key is too late to
+// be kept, so only a sort that keeps them all must merge few lists at a time.
+static void form_merge(const gpu_emitter *emitter, gpu_top_k_args *args, int64_t keys) {
+    enum { THREADS_EACH = 4096, SORTING_SHIFT = 2 };
     const int64_t room = (int64_t)emitter->device->limits.processors * THREADS_EACH;
-    int shift = (int)tm_min(gpu_shift_to_reach(args->from.count), MAX_TEAM_SHIFT);
-    while (shift > THRIFTY_SHIFT && args->row_count * args->from.total << shift > room) shift--;
-    return shift;
+    args->team_shift = args->merge_shift = (int)tm_min(gpu_shift_to_reach(args->from.count), MAX_TEAM_SHIFT);
+    while (args->team_shift && keys << args->team_shift > room) args->team_shift--;
+    if (args->kept > args->from.length) args->merge_shift = (int)tm_max(args->team_shift, SORTING_SHIFT);
 }
 
 static tm_status emit_rows(gpu_emitter *emitter, gpu_top_k_args args, uint64_t *const rooms[2]) {
     args.to = lists_of(&args, TOP_K_PART, rooms[0]);
-    TM_TRY(gpu_emit(emitter, GPU_KERNEL_top_k, args.row_count * args.to.count,
-                    args.columns <= BLOCK_GRAIN * TOP_K_ITEMS ? BLOCK_GRAIN : TOP_K_THREADS,
+    TM_TRY(gpu_emit(emitter, GPU_KERNEL_top_k, args.row_count * args.to.count, TOP_K_THREADS,
                     (int)(tm_min(args.columns, TOP_K_PART) * sizeof(uint64_t)), &args));
     while (args.to.count > 1) {
         args.from = args.to;
-        args.merge_shift = merge_shift_of(emitter, &args);
+        const int64_t keys = args.row_count * args.from.count * args.from.length;
+        form_merge(emitter, &args, keys);
         args.to = lists_of(&args, args.from.span << args.merge_shift, rooms[args.from.keys == rooms[0]]);
         TM_TRY(gpu_emit(emitter, GPU_KERNEL_top_k_merge,
-                        tm_ceil_div(args.row_count * args.from.total << args.merge_shift, GPU_BLOCK_THREADS),
-                        GPU_BLOCK_THREADS, 0, &args));
+                        tm_ceil_div(keys << args.team_shift, GPU_BLOCK_THREADS), GPU_BLOCK_THREADS, 0, &args));
     }
     return TM_OK;
 }

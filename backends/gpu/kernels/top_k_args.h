@@ -25,6 +25,6 @@ typedef struct gpu_top_k_args {
     uint32_t flags;
     int64_t first_row, row_count;
     gpu_key_lists from, to;
-    int merge_shift; // `1 << merge_shift` lists make one
+    int merge_shift, team_shift; // `1 << merge_shift` lists make one, and `1 << team_shift` threads search them
     tm_loop rows;
 } gpu_top_k_args;
