@@ -5,6 +5,7 @@
 
 #include "draft.h"
 #include "emit.h"
+#include "kernels/rotate_args.h"
 
 // Whether the op in this role hands its result on inside the step, so that it never reaches memory.
 static bool is_inner(const gpu_step *step, int role) {
@@ -185,6 +186,13 @@ static bool is_cache_write(const tm_node *node) {
     return tm_length(table, 0) < 1 << 30;
 }
 
+// Alone, a row that is not whole heads would go to one wave, which is slow for all but a few elements.
+static bool is_lone_cache_write(const tm_node *node) {
+    enum { FEW_ELEMENTS = 1 << 18 };
+    return is_cache_write(node) && (tm_length(&node->output, 0) % ROTATE_PLAIN_COLUMNS == 0 ||
+                                    tm_operand_elements(&node->inputs[0]) < FEW_ELEMENTS);
+}
+
 // Whether the scatter's rows are the RoPE's tokens.
 static bool scatters_tokens(const tm_node *rope, const tm_node *scatter) {
     const tm_operand *heads = &rope->output, *rows = &scatter->inputs[0];
@@ -224,7 +232,7 @@ static void add_rotation(const gpu_planner *p, gpu_step *step, int32_t index) {
     if (node_at(p, index)->code == TM_OP_RMS_NORM) index = add_head_norm(p, &grown, part, index);
     if (index == NO_NODE) return;
     const tm_node *node = node_at(p, index);
-    if (node->code != TM_OP_ROPE && !is_cache_write(node)) return;
+    if (node->code != TM_OP_ROPE && !is_lone_cache_write(node)) return;
     grown.nodes[part_role(part, node->code == TM_OP_ROPE ? ROLE_ROPE : ROLE_LAST)] = index;
     if (!adopt(p, step, &grown) || node->code != TM_OP_ROPE) return;
     const int32_t scatter = sole_reader(p, index, TM_OP_SCATTER);
