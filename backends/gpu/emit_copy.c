@@ -111,6 +111,13 @@ static bool lay_walk(const gpu_emitter *emitter, const tm_node *node, gpu_kernel
     return true;
 }
 
+static bool suits_rows(const gpu_copy_args *args) {
+    gpu_copy_args known;
+    memcpy(&known, args, sizeof known); // with its padding
+    assume_copy_rows(&known);
+    return memcmp((const uint8_t *)&known, (const uint8_t *)args, sizeof known) == 0;
+}
+
 static tm_status emit_data(gpu_emitter *emitter, const tm_node *node) {
     const tm_operand *x = &node->inputs[0], *y = &node->output;
     gpu_kernel kernel = kernel_for(x, y->type);
@@ -133,6 +140,7 @@ static tm_status emit_data(gpu_emitter *emitter, const tm_node *node) {
             args.nan_codes[negative] = (uint32_t)tm_nan_code(y->type, negative);
     }
     const int staging = kernel == GPU_KERNEL_encode_blocks ? REGROUP_STAGING_BYTES : STORE_STAGING_BYTES;
+    if (kernel == GPU_KERNEL_cast && !is_flat && suits_rows(&args)) kernel = GPU_KERNEL_cast_rows;
     return gpu_emit_spread(emitter, is_flat ? flat_form_of(kernel) : kernel, blocks, staging, &args);
 }
 

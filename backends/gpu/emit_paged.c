@@ -203,8 +203,8 @@ tm_status gpu_emit_paged_write(gpu_emitter *emitter, const tm_node *node) {
         .heads = x->shape[1],
         .size = x->shape[2],
         .page_size = cache->shape[1]};
-    return gpu_emit(emitter, GPU_KERNEL_paged_write,
-                    gpu_looping_blocks(args.tokens * tm_ceil_div(args.heads, PAGED_WRITE_HEADS) *
-                                       tm_ceil_div(args.size, 4)),
-                    GPU_BLOCK_THREADS, 0, &args);
+    const int64_t threads =
+        args.tokens * tm_ceil_div(args.heads, PAGED_WRITE_HEADS) * tm_ceil_div(args.size, 4);
+    return gpu_emit(emitter, GPU_KERNEL_paged_write, tm_ceil_div(threads, GPU_BLOCK_THREADS), GPU_BLOCK_THREADS,
+                    0, &args);
 }

@@ -106,6 +106,12 @@ static gpu_kernel flat_kernel_for(const gpu_quantize_args *args) {
     return holds(assume_nibbles_with_zeros, args) ? GPU_KERNEL_quantize_nibbles : GPU_KERNEL_quantize_flat;
 }
 
+static gpu_kernel kernel_for(const gpu_quantize_args *args) {
+    if (holds(assume_nibble_rows, args)) return GPU_KERNEL_quantize_nibble_rows;
+    if (holds(assume_square_rows, args)) return GPU_KERNEL_quantize_square_rows;
+    return holds(assume_quantize_rows, args) ? GPU_KERNEL_quantize_rows : GPU_KERNEL_quantize;
+}
+
 // Gives TM_PENDING, and launches nothing, if the operands do not suit.
 static tm_status emit_walk(gpu_emitter *emitter, const tm_node *node, const gpu_quantizer *quantizer) {
     const tm_operand *y = &node->output;
@@ -125,7 +131,7 @@ static tm_status emit_walk(gpu_emitter *emitter, const tm_node *node, const gpu_
     if (args.crew.is_block || has_zeros(y)) args.lead = gpu_lead_of(emitter, &node->inputs[0], &args.x);
     args.scales = gpu_course_plane(&course, STRAND_SCALES);
     if (has_zeros(y)) args.zeros = gpu_course_plane(&course, STRAND_ZEROS);
-    return gpu_emit(emitter, course.is_flat ? flat_kernel_for(&args) : GPU_KERNEL_quantize, blocks,
+    return gpu_emit(emitter, course.is_flat ? flat_kernel_for(&args) : kernel_for(&args), blocks,
                     formation.block_threads, formation.block_threads * REGROUP_STAGING_BYTES, &args);
 }
 

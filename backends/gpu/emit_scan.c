@@ -20,9 +20,10 @@ static int64_t cut_columns(const gpu_emitter *emitter, const gpu_course *course,
     return out_formation->stacks = tm_ceil_div(axes[1].length, *out_part_rows);
 }
 
-// Gives the axis that the lines then lie along, 0 or 1; or -1 if no walk can take the operands.
+// Puts the axes in the order of strand `lead`. Gives the axis that the lines then lie along, 0 or 1; or -1 if
+// no walk can take the operands.
 static int lay_course(const gpu_emitter *emitter, const tm_operand *x, const tm_operand *y, uint32_t dimension,
-                      gpu_course *course) {
+                      int lead, gpu_course *course) {
     // A strand that moves along the lines alone keeps their axis apart, and shows where it goes.
     tm_operand line = gpu_dense_array(TM_TYPE_U8, x->rank, x->shape);
     for (int d = 0; d < x->rank; d++) line.strides[d] = d == (int)dimension;
@@ -30,7 +31,7 @@ static int lay_course(const gpu_emitter *emitter, const tm_operand *x, const tm_
     gpu_course_add(course, y);
     gpu_course_add(course, x);
     gpu_course_add(course, &line);
-    if (!gpu_is_float(x->type) || !gpu_is_float(y->type) || !gpu_course_settle(course, STRAND_X, 0)) return -1;
+    if (!gpu_is_float(x->type) || !gpu_is_float(y->type) || !gpu_course_settle(course, lead, 0)) return -1;
     int axis = -1, found = 0;
     for (int d = 0; d < course->rank; d++)
         if (course->axes[d].of[STRAND_LINE].stride) axis = d, found++;
@@ -45,9 +46,9 @@ static int lay_course(const gpu_emitter *emitter, const tm_operand *x, const tm_
 
 // NOLINTNEXTLINE(misc-no-recursion): each level is many times smaller.
 static tm_status emit_scan(gpu_emitter *emitter, const tm_operand *x, const tm_operand *y,
-                           tm_scan_params params) {
+                           tm_scan_params params, int lead) {
     gpu_course course;
-    const int axis = lay_course(emitter, x, y, params.dimension, &course);
+    const int axis = lay_course(emitter, x, y, params.dimension, lead, &course);
     if (axis < 0) return gpu_emit_general_scan(emitter, x, y, params);
     gpu_scan_args args = {.function = params.function, .is_exclusive = params.flags & TM_SCAN_EXCLUSIVE};
     gpu_formation formation;
@@ -72,11 +73,13 @@ static tm_status emit_scan(gpu_emitter *emitter, const tm_operand *x, const tm_o
         args.makes_totals = false;
         params.dimension = (uint32_t)(WALK_RANK - 1 - axis);
         params.flags = TM_SCAN_EXCLUSIVE;
-        TM_TRY(emit_scan(emitter, &totals, &totals, params));
+        // These are few and in the cache, so time goes by the steps that a thread takes, and a crew takes
+        // fewest.
+        TM_TRY(emit_scan(emitter, &totals, &totals, params, STRAND_LINE));
     }
     return gpu_emit(emitter, kernel, blocks, threads, threads * STORE_STAGING_BYTES, &args);
 }
 
 tm_status gpu_emit_scan(gpu_emitter *emitter, const tm_node *node) {
-    return emit_scan(emitter, &node->inputs[0], &node->output, node->scan);
+    return emit_scan(emitter, &node->inputs[0], &node->output, node->scan, STRAND_X);
 }

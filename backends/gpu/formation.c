@@ -75,8 +75,13 @@ bool gpu_course_walk(const gpu_course *course, gpu_formation formation, gpu_walk
     if (layer_threads > (INT32_MAX - MAX_BLOCK_THREADS) / (axes[2].length * axes[3].length)) return false;
     for (int s = 0; s < course->count; s++)
         if (!suits_walk(course, s, team_columns)) return false;
-    *out_walk = (gpu_walk){formation.team_shift, formation.stack_shift,      divisor_of(teams),
-                           divisor_of(stacks),   divisor_of(axes[2].length), {0}};
+    *out_walk = (gpu_walk){formation.team_shift,
+                           formation.stack_shift,
+                           divisor_of(teams),
+                           divisor_of(stacks),
+                           divisor_of(axes[2].length),
+                           {0},
+                           course->rank <= 2 && !formation.stacks};
     for (int d = 0; d < WALK_RANK; d++) out_walk->lengths[d] = (int32_t)axes[d].length;
     *out_blocks = tm_ceil_div(layer_threads * axes[2].length * axes[3].length, formation.block_threads);
     return true;

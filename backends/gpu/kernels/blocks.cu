@@ -110,14 +110,19 @@ KERNEL(decode_tiles, gpu_copy_args, GPU_BLOCK_THREADS, 3) {
     const copy_places places = start_copy<PIECE_RUNS>(args);
     const piece x = piece_of<PIECE_RUNS>(args.x, places.x);
     float values[PIECE_LENGTH] = {};
+    tiled_place at = {0, 0,
+                      args.x.array.tiled_columns}; // past a row's end, so that the first run looks its place up
     // One copy of all the formats' code serves every run. The values move up, since registers cannot be
     // indexed.
 #pragma unroll 1
     for (int k = 0; k < PIECE_RUNS; k++) {
 #pragma unroll
         for (int i = RUN_LENGTH; i < PIECE_LENGTH; i++) values[i - RUN_LENGTH] = values[i];
-        if (has_lane(x, k * RUN_LENGTH))
-            decode_tiled<RUN_LENGTH>(args.x.array, x.offset + k * x.gap, values + PIECE_LENGTH - RUN_LENGTH);
+        if (!has_lane(x, k * RUN_LENGTH)) continue;
+        if ((at.column += x.gap) >= args.x.array.tiled_columns)
+            at = tiled_place_of(args.x.array, x.offset + k * x.gap);
+        at.column &= INT32_MAX; // which spares `%` its case of a sign
+        decode_tiled<RUN_LENGTH>(args.x.array, at, values + PIECE_LENGTH - RUN_LENGTH);
     }
     apply_planes(args, load_planes<PIECE_RUNS>(args, places.x, x), values);
     finish_copy<FLOATS, true>(args, places, x, values);

@@ -11,8 +11,9 @@ KERNEL(move, gpu_copy_args, GPU_BLOCK_THREADS, 4) {
     });
 }
 
-// Goes through f32, so x may have planes.
-template <bool FLAT> DEVICE_INLINE void cast(const gpu_copy_args &args) {
+// Goes through f32, so x may have planes. They are looped over in `given`, which is in memory as `args` may not
+// be.
+template <bool FLAT> DEVICE_INLINE void cast(const gpu_copy_args &args, const gpu_copy_args &given) {
     const copy_places places = start_copy<PIECE_RUNS, FLAT>(args);
     if (is_past_end(args.walk, places.y)) return;
     const piece x = piece_of<PIECE_RUNS>(args.x, places.x);
@@ -22,14 +23,20 @@ template <bool FLAT> DEVICE_INLINE void cast(const gpu_copy_args &args) {
     load_codes<ELEMENTS>(args.x, x, runs);
     const plane_codes<PIECE_RUNS> planes = load_planes<PIECE_RUNS>(args, places.x, x);
     decode_runs<ELEMENTS>(args.x.array.type, runs, values);
-    apply_planes(args, planes, values);
+    apply_planes(given, planes, values);
     finish_copy<ELEMENTS>(args, places, x, values);
 }
 
 KERNEL(cast, gpu_copy_args, GPU_BLOCK_THREADS, 4) {
-    cast<false>(args);
+    cast<false>(args, args);
+}
+
+KERNEL(cast_rows, gpu_copy_args, GPU_BLOCK_THREADS, 4) {
+    gpu_copy_args known = args;
+    assume_copy_rows(&known);
+    cast<false>(known, args);
 }
 
 KERNEL(cast_flat, gpu_copy_args, GPU_BLOCK_THREADS, 4) {
-    cast<true>(args);
+    cast<true>(args, args);
 }

@@ -87,6 +87,6 @@ DEVICE_INLINE void finish_copy(const gpu_copy_args &args, const copy_places &pla
                          : (uint32_t)tm_field_load(args.x.bits, args.x.array.data, index);
             if (TILED && args.x.array.type == args.y.array.type) return code;
         }
-        return args.nan_codes[(code & args.sign_bit) != 0];
+        return code & args.sign_bit ? args.nan_codes[1] : args.nan_codes[0];
     });
 }

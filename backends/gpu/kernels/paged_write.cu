@@ -1,111 +1,119 @@
-// A thread writes four columns of a few heads to its token's slot.
-#include <tm/kit/quantize.h>
-
+// A thread writes four columns of a few heads to its token's slot. It holds them as runs, a head after another.
 #include "paged_args.h"
-#include "run_codec.cuh"
+#include "quantizer.cuh"
 
-struct four_codes {
-    uint32_t of[4];
+constexpr int HEADS = PAGED_WRITE_HEADS, VALUES = 4 * HEADS, RUNS = VALUES / RUN_LENGTH;
+
+// A thread's part of x or the cache. A direct operand has aligned rows of whole fours.
+struct head_fours {
+    const gpu_attention_operand &operand;
+    int64_t start;
+    int heads, columns; // that exist
+
+    // Those past the last repeat it, so that no branch keeps the loads apart.
+    __device__ int64_t index(int i) const {
+        return start + min(i / 4, heads - 1) * operand.strides[1] +
+               min(i % 4, columns - 1) * operand.strides[3];
+    }
+    __device__ bool has(int i) const {
+        return i / 4 < heads && i % 4 < columns;
+    }
 };
 
-template <int BITS> struct alignas(BITS / 2) packed_four { uint32_t words[BITS / 8]; };
+template <int BITS> DEVICE_INLINE uint32_t *word_of(run_codes (&runs)[RUNS], int i) {
+    return runs[i / RUN_LENGTH].words + i % RUN_LENGTH * BITS / 32;
+}
 
-// A direct operand has aligned rows of whole fours. Of another, the codes past `count` repeat the last. So do
-// the heads past `heads`, so that no branch keeps the loads apart.
-template <int BITS>
-DEVICE_INLINE void load_codes(const gpu_attention_operand &from, int64_t at, int heads, int64_t count,
-                              four_codes (&codes)[PAGED_WRITE_HEADS]) {
-    const auto start = [&](int head) { return at + min(head, heads - 1) * from.strides[1]; };
-    if (from.direct) {
+template <int BITS> DEVICE_INLINE void load_heads(const head_fours &from, run_codes (&runs)[RUNS]) {
+    const uint8_t *data = from.operand.array.data;
+    if (from.operand.direct) {
 #pragma unroll
-        for (int h = 0; h < PAGED_WRITE_HEADS; h++) {
-            const packed_four<BITS> packed =
-                *(const packed_four<BITS> *)(from.array.data + start(h) * (BITS / 8));
-#pragma unroll
-            for (int i = 0; i < 4; i++)
-                codes[h].of[i] = packed.words[i * BITS / 32] >> i * BITS % 32 & ~0U >> (32 - BITS);
-        }
+        for (int i = 0; i < VALUES; i += 4)
+            tm_lanes_copy(TM_TYPE_U8, BITS / 2, word_of<BITS>(runs, i), data + from.index(i) * (BITS / 8));
         return;
     }
 #pragma unroll
-    for (int i = 0; i < 4 * PAGED_WRITE_HEADS; i++)
-        codes[i / 4].of[i % 4] = (uint32_t)tm_field_load(
-            BITS, from.array.data, start(i / 4) + tm_min(i % 4, count - 1) * from.strides[3]);
+    for (int i = 0; i < VALUES; i++) {
+        uint32_t &word = *word_of<BITS>(runs, i);
+        word = (i * BITS % 32 ? word : 0) | (uint32_t)tm_field_load(BITS, data, from.index(i)) << i * BITS % 32;
+    }
 }
 
-template <int BITS>
-DEVICE_INLINE void store_codes(const gpu_attention_operand &to, int64_t at, int64_t count, four_codes codes) {
-    if (to.direct) {
-        packed_four<BITS> packed = {};
+template <int BITS> DEVICE_INLINE void store_heads(const head_fours &to, run_codes (&runs)[RUNS]) {
+    uint8_t *data = to.operand.array.data;
+    if (to.operand.direct) {
 #pragma unroll
-        for (int i = 0; i < 4; i++) packed.words[i * BITS / 32] |= codes.of[i] << i * BITS % 32;
-        *(packed_four<BITS> *)(to.array.data + at * (BITS / 8)) = packed;
+        for (int i = 0; i < VALUES; i += 4)
+            if (to.has(i))
+                tm_lanes_copy(TM_TYPE_U8, BITS / 2, data + to.index(i) * (BITS / 8), word_of<BITS>(runs, i));
         return;
     }
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (i < count) tm_field_store(BITS, to.array.data, at + i * to.strides[3], codes.of[i], false);
+    for (int i = 0; i < VALUES; i++)
+        if (to.has(i)) tm_field_store(BITS, data, to.index(i), *word_of<BITS>(runs, i) >> i * BITS % 32, false);
 }
 
-template <tm_type TYPE> DEVICE_INLINE four_codes encode_four(four values) {
-    constexpr int IN_WORD = 32 / tm_bits<TYPE>::value;
-    run_codes run;
+// A cache of 8 bits has no use for the smallest quotients, so it may take the quick way.
+DEVICE_INLINE void divide(const float (&scales)[HEADS], bool is_narrow, float (&values)[VALUES]) {
+    float peak = 0;
 #pragma unroll
-    for (int i = 0; i < 4 / IN_WORD; i++) run.words[i] = encode_word<TYPE, IN_WORD>(values.of + i * IN_WORD);
-    four_codes codes;
+    for (const float value : values) peak = max_or_nan(peak, fabsf(value));
 #pragma unroll
-    for (int i = 0; i < 4; i++) codes.of[i] = code_in<TYPE>(run, i);
-    if (!nan_lanes<4>(values.of)) return codes;
+    for (const float scale : scales) is_narrow &= is_ordinary(scale, peak);
+    if (is_narrow) {
 #pragma unroll
-    for (int i = 0; i < 4; i++)
-        if (values.of[i] != values.of[i]) codes.of[i] = (uint32_t)tm_element_encode(TYPE, values.of[i]);
-    return codes;
+        for (int i = 0; i < VALUES; i++)
+            values[i] = exact_quotient(values[i], scales[i / 4], 1 / scales[i / 4]);
+    } else {
+#pragma unroll
+        for (int i = 0; i < VALUES; i++) values[i] = tm_steps_in(values[i], scales[i / 4]);
+    }
 }
 
-// `codes` are x's, and `at` is where they go in the cache.
-DEVICE_INLINE void write_four(const gpu_paged_write_args &args, four_codes codes, float scale, int64_t at,
-                              int64_t count) {
-    four values;
-    with_float_type(args.x.array.type, [&](auto type) {
-#pragma unroll
-        for (int i = 0; i < 4; i++) values.of[i] = tm_element_decode(CONSTANT_OF(type), codes.of[i]);
-    });
-    if (args.scales.data)
-        for (float &value : values.of) value = tm_steps_in(value, scale);
-    with_constant<TM_TYPE_BF16, TM_TYPE_F16, TM_TYPE_E4M3, TM_TYPE_E5M2, TM_TYPE_E4M3FNUZ, TM_TYPE_E5M2FNUZ,
-                  TM_TYPE_F32>(args.cache.array.type, [&](auto type) {
-        if (args.x.array.type != CONSTANT_OF(type) || args.scales.data)
-            codes = encode_four<CONSTANT_OF(type)>(values);
-        store_codes<tm_bits<CONSTANT_OF(type)>::value>(args.cache, at, count, codes);
-    });
+// Stores the right code over each of `nans`. Only one that is not scaled keeps its sign.
+DEVICE_INLINE void mend_nans(const head_fours &x, const head_fours &cache, bool is_scaled, uint32_t nans) {
+    const gpu_array from = x.operand.array, to = cache.operand.array;
+#pragma unroll 1
+    for (; nans; nans &= nans - 1) {
+        const int i = __ffs(nans) - 1;
+        const bool negative =
+            !is_scaled && (tm_code_load(from.type, from.data, x.index(i)) & tm_sign_bit(from.type));
+        if (cache.has(i)) tm_code_store(to.type, to.data, cache.index(i), tm_nan_code(to.type, negative));
+    }
 }
 
 KERNEL(paged_write, gpu_paged_write_args, GPU_BLOCK_THREADS, 4) {
-    constexpr int HEADS = PAGED_WRITE_HEADS;
     start_in_order();
     const int64_t fours = (args.size + 3) / 4, groups = (args.heads + HEADS - 1) / HEADS;
     const int64_t *x_strides = args.x.strides, *strides = args.cache.strides;
-    for (int64_t item = grid_thread(); item < args.tokens * groups * fours; item += grid_threads()) {
-        const int64_t line = quotient(item, fours), token = quotient(line, groups);
-        const int64_t column = 4 * (item - line * fours), head = HEADS * (line - token * groups);
-        const int heads = (int)tm_min(args.heads - head, HEADS);
-        const int64_t given =
-            tm_index_load(args.slots.indices.type, args.slots.indices.data, token * args.slot_stride);
-        const int64_t from = token * x_strides[2] + head * x_strides[1] + column * x_strides[3];
-        float scales[HEADS];
-        four_codes codes[HEADS];
+    const tm_type x_type = args.x.array.type, cache_type = args.cache.array.type;
+    const int64_t item = grid_thread(), line = quotient(item, fours), token = quotient(line, groups);
+    if (token >= args.tokens) return;
+    const int64_t column = 4 * (item - line * fours), head = HEADS * (line - token * groups);
+    const int64_t given =
+        tm_index_load(args.slots.indices.type, args.slots.indices.data, token * args.slot_stride);
+    const head_fours x = {args.x, token * x_strides[2] + head * x_strides[1] + column * x_strides[3],
+                          (int)tm_min(args.heads - head, HEADS), (int)tm_min(args.size - column, 4)};
+    float scales[HEADS], values[VALUES];
 #pragma unroll
-        for (int h = 0; h < HEADS; h++) scales[h] = tm_head_scale(&args.scales, head + min(h, heads - 1));
-        with_constant<16, 32>(args.x.array.type == TM_TYPE_F32 ? 32 : 16, [&](auto bits) {
-            load_codes<CONSTANT_OF(bits)>(args.x, from, heads, args.size - column, codes);
-        });
-        int64_t slot = 0;
-        if (!add_table_row(args.slots, given, slot)) continue;
-        const int64_t page = quotient(slot, args.page_size);
-        const int64_t to = page * strides[0] + head * strides[1] + (slot - page * args.page_size) * strides[2] +
-                           column * strides[3];
-#pragma unroll
-        for (int h = 0; h < HEADS; h++)
-            if (h < heads) write_four(args, codes[h], scales[h], to + h * strides[1], args.size - column);
-    }
+    for (int h = 0; h < HEADS; h++) scales[h] = tm_head_scale(&args.scales, head + min(h, x.heads - 1));
+    run_codes runs[RUNS];
+    x_type == TM_TYPE_F32 ? load_heads<32>(x, runs) : load_heads<16>(x, runs);
+    int64_t slot = 0;
+    if (!add_table_row(args.slots, given, slot)) return;
+    const int64_t page = quotient(slot, args.page_size);
+    const head_fours cache = {args.cache,
+                              page * strides[0] + head * strides[1] +
+                                  (slot - page * args.page_size) * strides[2] + column * strides[3],
+                              x.heads, x.columns};
+    const bool converts = x_type != cache_type || args.scales.data;
+    if (converts) decode_runs<FLOATS>(x_type, runs, values);
+    if (args.scales.data) divide(scales, cache_type > TM_TYPE_BF16, values);
+    const uint32_t nans = converts ? nan_lanes<VALUES>(values) : 0;
+    with_constant<TM_TYPE_BF16, TM_TYPE_F16, TM_TYPE_E4M3, TM_TYPE_E5M2, TM_TYPE_E4M3FNUZ, TM_TYPE_E5M2FNUZ,
+                  TM_TYPE_F32>(cache_type, [&](auto type) {
+        if (converts) encode_runs<CONSTANT_OF(type)>(values, runs);
+        store_heads<tm_bits<CONSTANT_OF(type)>::value>(cache, runs);
+    });
+    mend_nans(x, cache, args.scales.data, nans);
 }

@@ -9,11 +9,6 @@ template <int BYTES> DEVICE_INLINE void copy_vector(void *to, const void *from) 
     tm_lanes_copy(TM_TYPE_U8, BYTES, to, from);
 }
 
-// The wave's own part of the block's dynamic shared memory, at BYTES a thread.
-template <int BYTES> DEVICE_INLINE uint8_t *wave_staging() {
-    return block_staging() + threadIdx.x / WAVE * (WAVE * BYTES);
-}
-
 // Stores the records of BYTES that lie side by side in `staged`, one for every LANES lanes, each to the address
 // that its first lane gives, unless that is NULL. Neighbouring lanes store neighbouring units.
 template <int BYTES, int UNIT, int LANES = 1>
@@ -109,25 +104,33 @@ template <int BITS> DEVICE_INLINE bool is_vectors(const gpu_track &track, const 
            (places % TM_VECTOR_ALIGNMENT(BITS) == 0) & (bits_before<BITS>(part) == 0);
 }
 
-// Loads the words that hold a run, whose lanes are its first ones, and shifts it out of them.
-template <int BITS>
-DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, int k, run_codes &run) {
+// Loads the words that hold each run, and shifts it out of them. A run's lanes are its first ones, or all of
+// them if the piece IS_WHOLE.
+template <int BITS, bool IS_WHOLE, int RUNS>
+DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
     constexpr int WORDS = (BITS + 3) / 4;
-    const uintptr_t address = (uintptr_t)run_address<BITS>(track, part, k);
-    const int shift = (int)(address % 4 * 8 + bits_before<BITS>(part)),
-              count = __popc(part.lanes >> k * RUN_LENGTH & ALL_LANES<1>),
-              end = count ? shift + count * BITS : 0;
-    uint32_t words[WORDS + 1];
+    const uint8_t *start = run_address<BITS>(track, part, 0);
+    const int early = (int)((uintptr_t)start % 4);
 #pragma unroll
-    for (int i = 0; i <= WORDS; i++)
-        words[i] = load_if<32>(32 * i < end, global_address(address - address % 4) + 4 * i, 0);
+    for (int k = 0; k < RUNS; k++) {
+        const int64_t byte = early + k * bytes_in<BITS>(part.gap);
+        const int shift = (int)(byte & 3) * 8 + (int)bits_before<BITS>(part),
+                  count = IS_WHOLE ? RUN_LENGTH : __popc(part.lanes >> k * RUN_LENGTH & ALL_LANES<1>),
+                  end = count ? shift + count * BITS : 0;
+        const uint32_t *from = (const uint32_t *)(start - early) + (byte >> 2);
+        uint32_t words[WORDS + 1];
 #pragma unroll
-    for (int i = 0; i < WORDS; i++) run.words[i] = __funnelshift_r(words[i], words[i + 1], shift);
-    if (BITS == 6) run = {{run.words[0] & 0xffff, run.words[0] >> 16, run.words[1]}};
+        for (int i = 0; i <= WORDS; i++)
+            words[i] =
+                IS_WHOLE && i < WORDS ? from[i] : load_if<32>(32 * i < end, (const uint8_t *)(from + i), 0);
+        run_codes &run = runs[k];
+#pragma unroll
+        for (int i = 0; i < WORDS; i++) run.words[i] = __funnelshift_r(words[i], words[i + 1], shift);
+        if (BITS == 6) run = {{run.words[0] & 0xffff, run.words[0] >> 16, run.words[1]}};
+    }
 }
 
-// Padding reads as the fill, and a piece with no lanes and no padding as zeros. Other lanes that are outside
-// may hold anything.
+// Lanes that are not in memory read as the fill, or as anything if they are of a sub-byte type.
 template <int BITS, int RUNS>
 DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
     if (is_vectors<BITS>(track, part)) {
@@ -137,10 +140,11 @@ DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_code
             for (int i = 0; i < (BITS + 3) / 4; i++) runs[k].words[i] = track.fill;
             if (has_lane(part, k * RUN_LENGTH)) load_run<BITS>(run_address<BITS>(track, part, k), runs[k]);
         }
-    } else if (BITS < 8 || (BITS < 32 && track.whole_words && (has_lane(part, 0) || !part.lanes))) {
-#pragma unroll
-        for (int k = 0; k < RUNS; k++) load_shifted<BITS>(track, part, k, runs[k]);
-    } else if constexpr (BITS >= 8) {
+    } else if (BITS < 32 && track.whole_words && part.lanes == ALL_LANES<RUNS>) {
+        load_shifted<BITS, true>(track, part, runs);
+    } else if constexpr (BITS < 8) {
+        load_shifted<BITS, false>(track, part, runs);
+    } else {
         constexpr int IN_WORD = 32 / BITS;
         for_each_lane<BITS, RUNS>(track, part, [&](int lane, const uint8_t *from) {
             const uint32_t code = load_if<BITS>(part.lanes & 1U << lane, from, track.fill >> (32 - BITS));
@@ -154,14 +158,13 @@ DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_code
 template <int BITS, int RUNS>
 DEVICE_INLINE void store_shifted(const gpu_track &track, const piece &part, const run_codes (&runs)[RUNS]) {
     constexpr int AT_ONCE = RUNS * BITS <= STORE_STAGING_BYTES ? RUNS : STORE_STAGING_BYTES / BITS;
-    const int team = part.span.team, member = (int)threadIdx.x & (team - 1),
-              staged_at = team_staging<STORE_STAGING_BYTES>(team);
+    const int team = part.span.team, member = (int)threadIdx.x & (team - 1);
+    uint8_t *staged = team_staging<STORE_STAGING_BYTES>(team);
 #pragma unroll
     for (int first = 0; first < RUNS; first += AT_ONCE) {
 #pragma unroll
-        for (int k = 0; k < AT_ONCE; k++)
-            store_run<BITS>(block_staging() + staged_at + (k * team + member) * BITS, runs[first + k]);
-        store_span<BITS, AT_ONCE * RUN_LENGTH>(track, runs_of<AT_ONCE>(part, first).span, staged_at);
+        for (int k = 0; k < AT_ONCE; k++) store_run<BITS>(staged + (k * team + member) * BITS, runs[first + k]);
+        store_span<BITS, AT_ONCE * RUN_LENGTH>(track, runs_of<AT_ONCE>(part, first).span, staged);
     }
 }
 

@@ -53,18 +53,6 @@ DEVICE_INLINE group_steps settle_at(const gpu_quantize_args &args, const place &
     return group;
 }
 
-// Whether the division below gives every quotient that matters: none of its steps may overflow, and only those
-// far too small for any element may underflow.
-DEVICE_INLINE bool is_ordinary(float step, tm_range range) {
-    return step >= 0x1p-60F && step <= 0x1p60F && tm_range_peak(range) <= 0x1p60F;
-}
-
-// x / step exactly, by Markstein's correction. Taking the excess, not the remainder, keeps the sign of a zero.
-DEVICE_INLINE float exact_quotient(float x, float step, float reciprocal) {
-    const float near = x * reciprocal;
-    return fmaf(-fmaf(near, step, -x), reciprocal, near);
-}
-
 // Rounds first. Two additions cost less than rintf, and differ only for values that saturate either way.
 template <int COUNT> DEVICE_INLINE void add_zero_point(float zero, float *values) {
     constexpr float LIFT = 1.5F * ROUNDER;
@@ -93,7 +81,7 @@ DEVICE_INLINE uint32_t scale_values(const gpu_quantize_args &args, const place &
 #pragma unroll
         for (int i = 0; i < COUNT; i++) values[i] = tm_rounded_product(values[i], reciprocal);
         if (group.scale == 0xff) clear_values<COUNT>(values);
-    } else if (is_ordinary(group.step, range)) {
+    } else if (is_ordinary(group.step, tm_range_peak(range))) {
         const float reciprocal = 1 / group.step;
 #pragma unroll
         for (int i = 0; i < COUNT; i++) values[i] = exact_quotient(values[i], group.step, reciprocal);
@@ -122,9 +110,9 @@ DEVICE_INLINE void store_neighbours(const gpu_track &y, const piece &part,
     const bool is_vector =
         part.lanes == ALL_LANES<PIECE_RUNS> && (uintptr_t)to % UNIT == 0 && !bits_before<BITS>(part);
     if (!part.is_flat && wave_vote(part.lanes && !is_vector)) {
-        const int team = part.span.team, staged_at = team_staging<REGROUP_STAGING_BYTES>(team);
-        copy_vector<BYTES>(block_staging() + staged_at + (threadIdx.x & (team - 1)) * BYTES, bytes);
-        store_span<BITS, PIECE_LENGTH>(y, part.span, staged_at);
+        uint8_t *staged = team_staging<REGROUP_STAGING_BYTES>(part.span.team);
+        copy_vector<BYTES>(staged + (threadIdx.x & (part.span.team - 1)) * BYTES, bytes);
+        store_span<BITS, PIECE_LENGTH>(y, part.span, staged);
     } else if constexpr (UNIT == BYTES) {
         if (part.lanes) copy_vector<BYTES>(to, bytes);
         wave_barrier();
@@ -168,14 +156,15 @@ KERNEL(quantize_flat, gpu_quantize_args, MAX_BLOCK_THREADS) {
     quantize<true>(args);
 }
 
-KERNEL(quantize_nvfp4, gpu_quantize_args, MAX_BLOCK_THREADS) {
-    gpu_quantize_args known = args;
-    assume_nvfp4(&known);
-    quantize<true>(known);
-}
+#define ASSUMING_KERNEL(name, assume, flat)                                                                    \
+    KERNEL(name, gpu_quantize_args, MAX_BLOCK_THREADS) {                                                       \
+        gpu_quantize_args known = args;                                                                        \
+        assume(&known);                                                                                        \
+        quantize<flat>(known);                                                                                 \
+    }
 
-KERNEL(quantize_nibbles, gpu_quantize_args, MAX_BLOCK_THREADS) {
-    gpu_quantize_args known = args;
-    assume_nibbles_with_zeros(&known);
-    quantize<true>(known);
-}
+ASSUMING_KERNEL(quantize_nvfp4, assume_nvfp4, true)
+ASSUMING_KERNEL(quantize_nibbles, assume_nibbles_with_zeros, true)
+ASSUMING_KERNEL(quantize_rows, assume_quantize_rows, false)
+ASSUMING_KERNEL(quantize_nibble_rows, assume_nibble_rows, false)
+ASSUMING_KERNEL(quantize_square_rows, assume_square_rows, false)

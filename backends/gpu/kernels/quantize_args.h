@@ -31,8 +31,7 @@ typedef struct gpu_quantize_args {
     gpu_plane_track scales, zeros;
 } gpu_quantize_args;
 
-// These two formats have the most arithmetic for their bytes, so each has a kernel in which the arguments set
-// here are constants. It suits any launch whose arguments are left as they were.
+// These two formats have the most arithmetic for their bytes, so each has a flat kernel of its own.
 
 TM_INLINE void assume_nvfp4(gpu_quantize_args *args) {
     gpu_quantizer *quantizer = &args->quantizer;
@@ -51,5 +50,30 @@ TM_INLINE void assume_nibbles_with_zeros(gpu_quantize_args *args) {
     quantizer->makes_scales = quantizer->makes_zeros = true;
     quantizer->has_outer = false;
     args->y.bits = args->zeros.bits = 4;
+    args->piece_groups = 1;
+}
+
+TM_INLINE void assume_quantize_matrix(gpu_quantize_args *args, int team_shift, int stack_shift) {
+    assume_matrix(&args->walk, team_shift, stack_shift);
+    assume_no_gaps(&args->y);
+    assume_no_gaps(&args->x);
+}
+
+TM_INLINE void assume_quantize_rows(gpu_quantize_args *args) {
+    assume_quantize_matrix(args, MAX_TEAM_SHIFT, 0);
+}
+
+TM_INLINE void assume_nibble_rows(gpu_quantize_args *args) {
+    assume_quantize_rows(args);
+    assume_nibbles_with_zeros(args);
+}
+
+// FP8 in groups of 128 x 128, which are never flat.
+TM_INLINE void assume_square_rows(gpu_quantize_args *args) {
+    assume_quantize_matrix(args, 2, 7);
+    args->quantizer.element = TM_TYPE_E4M3;
+    args->quantizer.zero_type = TM_TYPE_NONE;
+    args->quantizer.makes_zeros = args->quantizer.has_outer = false;
+    args->y.bits = 8;
     args->piece_groups = 1;
 }

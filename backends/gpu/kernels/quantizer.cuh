@@ -81,3 +81,15 @@ DEVICE_INLINE group_steps settle_group(const gpu_quantizer &quantizer, tm_range 
     });
     return group;
 }
+
+// Whether the division below gives every quotient that matters of values up to `peak` in size: none of its
+// steps may overflow, and only those far too small for any element may underflow.
+DEVICE_INLINE bool is_ordinary(float step, float peak) {
+    return step >= 0x1p-60F && step <= 0x1p60F && peak <= 0x1p60F;
+}
+
+// x / step exactly, by Markstein's correction. Taking the excess, not the remainder, keeps the sign of a zero.
+DEVICE_INLINE float exact_quotient(float x, float step, float reciprocal) {
+    const float near = x * reciprocal;
+    return fmaf(-fmaf(near, step, -x), reciprocal, near);
+}

@@ -88,11 +88,10 @@ KERNEL(scan_columns, gpu_scan_args, GPU_BLOCK_THREADS, 4) {
     start_in_order();
     if (args.totals.array.data && !args.makes_totals) load_floats(args.totals, totals, results);
     at.of[1] *= args.part_rows;
-    for (int done = 0; done < args.part_rows; done += PIECE_RUNS, at.of[1] += PIECE_RUNS) {
-        const int rows = args.walk.lengths[1] - at.of[1];
-        piece x = {offset_of(args.x, at), args.x.strides[1]};
-#pragma unroll
-        for (int k = 0; k < PIECE_RUNS; k++) x.lanes |= k < rows ? columns << k * RUN_LENGTH : 0;
+    piece x = {offset_of(args.x, at), args.x.strides[1]}, y = piece_of<1>(args.y, at);
+    for (int done = 0; done < args.part_rows; done += PIECE_RUNS, x.offset += PIECE_RUNS * x.gap) {
+        const int rows = args.walk.lengths[1] - at.of[1] - done;
+        x.lanes = rows <= 0 ? 0 : columns * 0x01010101 >> max(PIECE_RUNS - rows, 0) * RUN_LENGTH;
         run_codes runs[PIECE_RUNS];
         load_codes<FLOATS>(args.x, x, runs);
         // One copy of the code serves every row. The runs move up, since registers cannot be indexed.
@@ -104,10 +103,10 @@ KERNEL(scan_columns, gpu_scan_args, GPU_BLOCK_THREADS, 4) {
             for (int i = 1; i < PIECE_RUNS; i++) runs[i - 1] = runs[i];
             if (k < rows) scan_row(args, results, values);
             if (args.makes_totals) continue;
-            place row = at;
-            row.of[1] += k;
-            if (k >= rows) row.lanes = row.length = 0;
-            store_values<FLOATS>(args.y, piece_of<1>(args.y, row), values);
+            if (k >= rows) y.lanes = y.span.end = 0;
+            store_values<FLOATS>(args.y, y, values);
+            y.offset += args.y.strides[1];
+            y.span.offset += args.y.strides[1];
         }
     }
     if (args.makes_totals) store_values<FLOATS>(args.totals, totals, results);

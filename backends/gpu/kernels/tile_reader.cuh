@@ -44,19 +44,19 @@ DEVICE_INLINE void decode_in_tile(gpu_array array, tiled_place at, float *values
 #pragma unroll
     for (int i = 0; i < format.header_bytes; i++)
         header[i] = tile[tile_header_byte(TYPE, at.row, inner / format.elements, i)];
+    const tm_scaling scaling =
+        tm_is_block(TYPE) ? tm_block_scaling(TYPE, header, inner % format.elements) : tm_scaling{};
 #pragma unroll
     for (int i = 0; i < COUNT; i++) {
-        const uint16_t code = (uint16_t)tile_code(TYPE, tile, at.row, inner + i);
+        const uint16_t code = (uint16_t)tile_code(TYPE, tile, at.row, inner | i);
         values[i] = format.kind == TM_CLASS_FLOAT ? tm_float_load(TYPE, &code, 0)
-                    : !tm_is_block(TYPE)
-                        ? tm_element_decode(TYPE, code)
-                        : tm_code_value(TYPE, tm_block_scaling(TYPE, header, inner % format.elements), code);
+                    : !tm_is_block(TYPE)          ? tm_element_decode(TYPE, code)
+                                                  : tm_code_value(TYPE, scaling, code);
     }
 }
 
 // COUNT elements from a multiple of COUNT, planes not applied.
-template <int COUNT> DEVICE_INLINE void decode_tiled(gpu_array array, int64_t index, float *values) {
-    const tiled_place at = tiled_place_of(array, index);
+template <int COUNT> DEVICE_INLINE void decode_tiled(gpu_array array, tiled_place at, float *values) {
     switch (array.type) {
 #define DECODE(type)                                                                                           \
     case type: return decode_in_tile<type, COUNT>(array, at, values);
@@ -69,6 +69,6 @@ template <int COUNT> DEVICE_INLINE void decode_tiled(gpu_array array, int64_t in
 // Not inlined: one copy of all the decoders serves a whole kernel.
 static __device__ __noinline__ four decode_tiled_four(gpu_array array, int64_t index) {
     four values = {};
-    decode_tiled<4>(array, index, values.of);
+    decode_tiled<4>(array, tiled_place_of(array, index), values.of);
     return values;
 }

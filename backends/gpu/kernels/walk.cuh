@@ -72,9 +72,13 @@ template <int RUNS, bool FLAT = false> DEVICE_INLINE place place_of_thread(const
     at.step = RUN_LENGTH << walk.team_shift;
     const int column =
         take_digit(number, walk.teams) * RUNS * at.step + team_member(walk.team_shift) * RUN_LENGTH;
-    at.of[1] = (take_digit(number, walk.stacks) << walk.stack_shift) + row;
-    at.of[2] = take_digit(number, walk.layers);
-    at.of[3] = (int)number;
+    if (walk.is_matrix) {
+        at.of[1] = (int)(number << walk.stack_shift) + row;
+    } else {
+        at.of[1] = (take_digit(number, walk.stacks) << walk.stack_shift) + row;
+        at.of[2] = take_digit(number, walk.layers);
+        at.of[3] = (int)number;
+    }
     move_to_column<RUNS>(walk, column, at);
     return at;
 }
@@ -89,7 +93,8 @@ DEVICE_INLINE int64_t offset_of(const gpu_track &track, const place &at) {
     if (at.is_flat) return (uint32_t)at.of[0];
     int64_t offset = track.start;
 #pragma unroll
-    for (int d = 0; d < WALK_RANK; d++) offset = wide_multiply_add(at.of[d], track.strides[d], offset);
+    for (int d = 0; d < WALK_RANK; d++)
+        if (d < 2 || (at.of[2] | at.of[3])) offset = wide_multiply_add(at.of[d], track.strides[d], offset);
     return offset;
 }
 

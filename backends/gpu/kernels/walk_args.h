@@ -36,6 +36,7 @@ typedef struct gpu_walk {
     int team_shift, stack_shift;
     gpu_divisor teams, stacks, layers;
     int32_t lengths[WALK_RANK];
+    int32_t is_matrix; // the outer lengths are 1, and the stacks cover the rows
 } gpu_walk;
 
 // An operand along a walk. If it is padded, indices outside [begin, end) read as the fill and drop writes.
@@ -50,6 +51,21 @@ typedef struct gpu_track {
     int32_t whole_words;  // its rows have no gaps or padding, and the words that hold them are in its buffer
     int32_t shares_bytes; // a row may start or end inside a byte
 } gpu_track;
+
+// A matrix whose rows have no gaps is the usual walk that is not flat. Kernels whose names end in _rows are
+// compiled with the arguments that an assume_ function sets as constants. Such a kernel suits any launch whose
+// arguments the function leaves as they were.
+
+TM_INLINE void assume_matrix(gpu_walk *walk, int team_shift, int stack_shift) {
+    walk->team_shift = team_shift;
+    walk->stack_shift = stack_shift;
+    walk->is_matrix = walk->lengths[3] = 1;
+}
+
+TM_INLINE void assume_no_gaps(gpu_track *track) {
+    track->start = track->is_padded = 0;
+    track->strides[0] = track->whole_words = 1;
+}
 
 // Threads that work long on what they load leave the memory idle, unless they also prefetch `bytes` further on.
 // Those whose elements are before `end` do so.
@@ -94,6 +110,13 @@ typedef struct gpu_copy_args {
     int plane_count;
     gpu_plane_track planes[WALK_PLANES]; // x's, in the order that they apply
 } gpu_copy_args;
+
+TM_INLINE void assume_copy_rows(gpu_copy_args *args) {
+    assume_matrix(&args->walk, MAX_TEAM_SHIFT, 0);
+    assume_no_gaps(&args->y);
+    assume_no_gaps(&args->x);
+    args->skewed = false;
+}
 
 // Threads that combine their values: the first `1 << shift` of a team and each such number after, or the block.
 typedef struct gpu_crew {

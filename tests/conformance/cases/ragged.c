@@ -143,7 +143,7 @@ static void add_moves(void) {
                                        {TM_TYPE_I4, TM_TYPE_U2},
                                        {TM_TYPE_I2, F16}};
     for (int i = 0; i < COUNT(pairs); i++) {
-        add_case(run_cast, "cast", (ragged_case){DIMS(17, 1099), pairs[i][0], .to = pairs[i][1]});
+        add_case(run_cast, "cast", (ragged_case){DIMS(17, 2011), pairs[i][0], .to = pairs[i][1]});
         add_case(run_cast, "cast", (ragged_case){DIMS(33, 101 + 2 * i), pairs[i][0], .to = pairs[i][1]});
         add_case(run_imported, "imported", (ragged_case){DIMS(5, 267), pairs[i][0], .to = pairs[i][1]});
         add_case(run_indexed, "rows", (ragged_case){DIMS(9, 1023), pairs[i][0], .to = pairs[i][1]});
@@ -158,6 +158,10 @@ void add_ragged_cases(void) {
         const scheme s = scheme_at(n);
         const dims shape = s.rows > 1 ? DIMS(s.rows + 3, 139) : DIMS(9, n % 2 ? 1099 : 1136);
         if (s.scale) add_case(run_scheme, "scheme", (ragged_case){shape, nth_float(n), .how = n % 3, s});
+        // Rows that are nearly whole thousands of elements may have a path of their own.
+        if (s.scale && s.rows == 1)
+            add_case(run_scheme, "scheme",
+                     (ragged_case){DIMS(9, 2011 - 32 * (n % 2)), nth_float(n + 1), .scheme = s});
     }
     const scheme narrowest = {"u2_g32_zero", TM_TYPE_U2, F16, 1, 32, .zero = TM_TYPE_U2};
     add_case(run_scheme, "scheme", (ragged_case){DIMS(9, 1099), F16, .scheme = narrowest});
