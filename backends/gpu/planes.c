@@ -71,6 +71,9 @@ tm_type gpu_plane_decoder(const tm_operand *w, bool of_experts) {
     if (w->type == TM_TYPE_E4M3 || w->type == TM_TYPE_E5M2) return planes.zero ? TM_TYPE_NONE : w->type;
     const bool is_whole = tm_format_of(w->type).kind == TM_CLASS_INTEGER;
     if (planes.zero && !(is_whole && suits_zero_points(w, planes))) return TM_TYPE_NONE;
+    if (codes == TM_TYPE_U4 && 1 << columns >= STEP_COLUMNS / 2 &&
+        (!planes.zero || tm_is_sub_byte(planes.zero->array.type)))
+        return DECODER_LONG_U4;
     return codes == TM_TYPE_U4 || codes == TM_TYPE_U8 ? codes : TM_TYPE_NONE;
 }
 

@@ -4,9 +4,13 @@
 #include "args.h"
 
 // Decoders go by the type that they decode. Integers go by the unsigned type of their width.
-enum { DECODER_NVFP4 = 0x80 | TM_TYPE_E2M1 }; // e2m1 alone is MXFP4
+enum {
+    DECODER_NVFP4 = 0x80 | TM_TYPE_E2M1, // e2m1 alone is MXFP4
+    DECODER_LONG_U4 = 0x80 | TM_TYPE_U4, // for groups of at least half a step
+};
 #define PLANE_DECODERS(X)                                                                                      \
-    X(TM_TYPE_E2M1) X(DECODER_NVFP4) X(TM_TYPE_U4) X(TM_TYPE_U8) X(TM_TYPE_E4M3) X(TM_TYPE_E5M2)
+    X(TM_TYPE_E2M1)                                                                                            \
+    X(DECODER_NVFP4) X(TM_TYPE_U4) X(DECODER_LONG_U4) X(TM_TYPE_U8) X(TM_TYPE_E4M3) X(TM_TYPE_E5M2)
 
 enum { SHORTEST_SHARED_SHIFT = 5 }; // of a group's columns, for every decoder but NVFP4's
 

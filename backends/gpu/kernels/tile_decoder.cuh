@@ -26,6 +26,7 @@ template <> struct tile_decoder<TM_TYPE_GGUF_NVFP4> : fp4_decoder<TM_TYPE_GGUF_N
 template <> struct tile_decoder<TM_TYPE_E2M1> : mxfp4_decoder {};
 template <> struct tile_decoder<DECODER_NVFP4> : nvfp4_decoder {};
 template <> struct tile_decoder<TM_TYPE_U4> : grouped_decoder<TM_TYPE_U4> {};
+template <> struct tile_decoder<DECODER_LONG_U4> : long_nibbles_decoder {};
 template <> struct tile_decoder<TM_TYPE_U8> : grouped_decoder<TM_TYPE_U8> {};
 template <> struct tile_decoder<TM_TYPE_E4M3> : grouped_decoder<TM_TYPE_E4M3> {};
 template <> struct tile_decoder<TM_TYPE_E5M2> : grouped_decoder<TM_TYPE_E5M2> {};

@@ -198,6 +198,30 @@ struct grouped_decoder : plane_decoder<TYPE, WORDS> {
         return {lane, planes.column_shift == SHORTEST_SHARED_SHIFT};
     }
 
+    static __device__ __forceinline__ uint32_t load_scale(const gpu_planes &planes, int group) {
+        const uint8_t *from = element_address(planes.scales, group, planes.scale_bytes);
+        uint32_t scale = load_if<16>(planes.scale_bytes & 2, from, 0);
+        if constexpr (WORDS == 8) scale = load_if<8>(planes.scale_bytes & 1, from, scale);
+        return load_if<32>(planes.scale_bytes & 4, from, scale);
+    }
+
+    // The byte that has it.
+    static __device__ __forceinline__ uint32_t load_zero(const gpu_planes &planes, int group) {
+        return load_if<8>(planes.zero_mask, element_address(planes.zeros, group >> planes.zero_shift, 1), 0);
+    }
+
+    static __device__ __forceinline__ float scale_of(const gpu_planes &planes, uint32_t code) {
+        const float scale =
+            planes.scale_is_f16 ? pair_half(code, 0) : __uint_as_float(code << planes.scale_shift);
+        return WORDS == 8 ? planes.unit * scale : scale;
+    }
+
+    // What `levels` needs added for the two rows, from zero points at the bottom of each half of a word.
+    static __device__ __forceinline__ uint32_t offsets_of(const gpu_planes &planes, uint32_t codes) {
+        const uint32_t zeros = (codes & planes.zero_mask) ^ planes.zero_signs ^ constant_pair(-1024);
+        return pair_add(pair_add(zeros, planes.zero_addends), NEGATED_BASES);
+    }
+
     static __device__ __forceinline__ step_bits load_step(step_place at, int lane) {
         const gpu_planes &planes = *at.planes;
         const group_share share = share_of(planes, lane);
@@ -209,14 +233,8 @@ struct grouped_decoder : plane_decoder<TYPE, WORDS> {
                                   at.group(lane / 4 + 8, share.column(turn))};
 #pragma unroll
             for (int row = 0; row < 2; row++) {
-                const uint8_t *from = element_address(planes.scales, groups[row], planes.scale_bytes);
-                uint32_t scale = load_if<16>(planes.scale_bytes & 2, from, 0);
-                if constexpr (WORDS == 8) scale = load_if<8>(planes.scale_bytes & 1, from, scale);
-                bits.scales[turn][row] = load_if<32>(planes.scale_bytes & 4, from, scale);
-                if constexpr (INTEGERS)
-                    bits.zeros[turn][row] =
-                        load_if<8>(planes.zero_mask,
-                                   element_address(planes.zeros, groups[row] >> planes.zero_shift, 1), 0);
+                bits.scales[turn][row] = load_scale(planes, groups[row]);
+                if constexpr (INTEGERS) bits.zeros[turn][row] = load_zero(planes, groups[row]);
             }
             bits.zero_shifts[turn] = (groups[0] & planes.zero_shift) * 4;
         }
@@ -234,10 +252,7 @@ struct grouped_decoder : plane_decoder<TYPE, WORDS> {
             float powers[2], rests[2];
 #pragma unroll
             for (int row = 0; row < 2; row++) {
-                const uint32_t code = bits.scales[turn][row];
-                const float scale =
-                    planes.unit *
-                    (planes.scale_is_f16 ? pair_half(code, 0) : __uint_as_float(code << planes.scale_shift));
+                const float scale = scale_of(planes, bits.scales[turn][row]);
                 powers[row] = fminf(fmaxf(__uint_as_float(__float_as_uint(scale) & 0x7f800000), 0x1p-14F),
                                     INTEGERS ? 1 : 0x1p15F);
                 rests[row] = scale * __uint_as_float(0x7f000000 - __float_as_uint(powers[row]));
@@ -247,9 +262,7 @@ struct grouped_decoder : plane_decoder<TYPE, WORDS> {
             if constexpr (INTEGERS) {
                 const uint32_t codes =
                     (bits.zeros[turn][0] | bits.zeros[turn][1] << 16) >> bits.zero_shifts[turn];
-                const uint32_t zeros = (codes & planes.zero_mask) ^ planes.zero_signs ^ constant_pair(-1024);
-                out.offsets[turn] =
-                    pair_mul(pair_add(pair_add(zeros, planes.zero_addends), NEGATED_BASES), out.powers[turn]);
+                out.offsets[turn] = pair_mul(offsets_of(planes, codes), out.powers[turn]);
             }
         }
         return out;
@@ -279,6 +292,48 @@ struct grouped_decoder : plane_decoder<TYPE, WORDS> {
             out[pair / 4][pair % 4] = pair_mul(INTEGERS ? pair_fma(codes, power, pair_repeat(offsets, pair % 2))
                                                         : pair_mul(codes, power),
                                                pair_repeat(rests, pair % 2));
+        }
+    }
+};
+
+// 4-bit codes and zero points in long groups, as most checkpoints have. A step of two rows has four groups at
+// most, so each lane fetches one. Levels this small lose nothing that counts to a scale that is one f16.
+struct long_nibbles_decoder : plane_decoder<TM_TYPE_U4, 4> {
+    using grouped = grouped_decoder<TM_TYPE_U4>;
+
+    struct step_bits {
+        uint32_t scale, zero, zero_shift;
+    };
+    struct step_scales {
+        uint32_t groups[2][2]; // [row][half of the step]: the scale, and above it the offset
+        uint32_t signs;
+    };
+
+    static __device__ __forceinline__ step_bits load_step(step_place at, int lane) {
+        const gpu_planes &planes = *at.planes;
+        const int group = at.group(lane / 4 + lane % 2 * 8, lane / 2 % 2 * STEP_COLUMNS / 2);
+        return {grouped::load_scale(planes, group), grouped::load_zero(planes, group), (uint32_t)group % 2 * 4};
+    }
+
+    static __device__ __forceinline__ step_scales decode_step(const step_bits &bits, const gpu_planes &planes,
+                                                              int lane) {
+        const uint32_t offsets = grouped::offsets_of(planes, (bits.zero >> bits.zero_shift) * 0x10001);
+        const uint32_t own = __byte_perm(scale_pair_of(grouped::scale_of(planes, bits.scale), 0), offsets,
+                                         lane % 2 ? 0x7610 : 0x5410);
+        step_scales out = {{}, planes.code_signs};
+#pragma unroll
+        for (int i = 0; i < 4; i++) out.groups[i % 2][i / 2] = wave_read(own, wave_lane_of((lane & ~3) + i));
+        return out;
+    }
+
+    static __device__ __forceinline__ void decode_chunk(const chunk_bits &bits, const step_scales &step,
+                                                        int chunk, uint32_t (*out)[4]) {
+#pragma unroll
+        for (int pair = 0; pair < 16; pair++) {
+            const uint32_t group = of_chunk(step.groups[pair % 2], chunk);
+            out[pair / 4][pair % 4] =
+                pair_mul(pair_add(grouped::levels(bits.words, step.signs, pair), pair_repeat(group, 1)),
+                         pair_repeat(group, 0));
         }
     }
 };
