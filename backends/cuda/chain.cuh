@@ -1,13 +1,18 @@
 // The kernel of kernels/chain_args.h. Eight waves compute; of four more, one loads weights, one keeps the
-// barriers and one loads panels. ROWS is the panels' height, or 0 in a chain of matvecs.
+// barriers, and the others load a gemm's panels or store a held matmul's sums. ROWS is the most rows that a
+// matmul takes at a time, or 0 in a chain of matvecs.
 #pragma once
 
 #include "chain_bytes.cuh"
 #include "chain_gemm.cuh"
+#include "chain_held.cuh"
 #include "chain_matvec.cuh"
 #include "kernels/decode.cuh"
-#include "kernels/panels.cuh"
 #include "kernels/rotate.cuh"
+#include "kernels/router.cuh"
+#include "kernels/routing.cuh"
+
+template <int ROWS> constexpr bool HOLDS = ROWS &&ROWS <= HELD_ROWS;
 
 template <typename Args>
 DEVICE_INLINE const Args &arguments_of(const gpu_chain_args &chain, chain_phase phase) {
@@ -25,50 +30,76 @@ DEVICE_INLINE void touch_arguments(const gpu_chain_args &chain, chain_phase phas
 
 enum { PHASE_DONE = 2, PHASE_OPEN = 3, RELAY_THREADS = GPU_BLOCK_THREADS + WAVE };
 
+// Whether one of the block's last waves must be told that the phase has started: to load panels, to store sums,
+// or to read which experts' weights to load.
+template <int ROWS> DEVICE_INLINE bool has_helpers(const gpu_chain_args &chain, chain_phase phase) {
+    if (ROWS)
+        return phase.kind == CHAIN_GEMM &&
+               (int)blockIdx.x < unit_count(arguments_of<gpu_tiled_args>(chain, phase));
+    const gpu_expert_args &args = arguments_of<gpu_expert_args>(chain, phase);
+    return phase.kind == CHAIN_EXPERTS && !phase.follows && (int)blockIdx.x < args.pairs * args.pair_blocks;
+}
+
 // Stands between the phases for the whole block, so that the other waves can get ready for the next one
 // meanwhile.
 template <int ROWS>
 DEVICE_INLINE void keep_barriers(const gpu_chain_args &chain, const chain_memory &memory, int lane) {
     // Other blocks may have arrived at the first barrier, but it cannot have opened.
-    uint32_t target = chain.count > 1 ? counter_read(chain.counter) / CHAIN_ROUND * CHAIN_ROUND : 0;
+    uint32_t target = chain.count > 1 ? counter_read(&chain.commons->counter) / CHAIN_ROUND * CHAIN_ROUND : 0,
+             stores = 0;
+    bool helped = false;
     for (int p = 0; p < chain.count; p++) {
         const chain_phase phase = chain.phases[p];
-        const bool has_panels = ROWS && phase.kind == CHAIN_GEMM &&
-                                (int)blockIdx.x < unit_count(arguments_of<gpu_tiled_args>(chain, phase));
+        const bool storing = HOLDS<ROWS> && helped;
+        helped = has_helpers<ROWS>(chain, phase);
         if (p) {
             touch_arguments(chain, phase);
             relay_wait<PHASE_DONE, RELAY_THREADS>();
+            if (storing) gate_wait(&memory.control->stored, stores++);
             target += CHAIN_ROUND;
             if (lane == 0) {
-                counter_add(chain.counter, blockIdx.x ? 1 : CHAIN_ROUND + 1 - gridDim.x);
-                while ((int32_t)(counter_read(chain.counter) - target) < 0) continue;
+                counter_add(&chain.commons->counter, blockIdx.x ? 1 : CHAIN_ROUND + 1 - gridDim.x);
+                while ((int32_t)(counter_read(&chain.commons->counter) - target) < 0) continue;
             }
             __syncwarp();
         }
-        if (has_panels && lane == 0) gate_arrive(&memory.control->panels_ready);
+        if (helped && lane == 0) gate_arrive(&memory.control->started);
         relay_signal<PHASE_OPEN, RELAY_THREADS>();
+        if (float *box = !ROWS && p ? mailbox_of(chain, p - 1) : nullptr)
+            mail_empty(box, arguments_of<gpu_tiled_args>(chain, chain.phases[p - 1]).depth, lane);
     }
+}
+
+DEVICE_INLINE const gpu_expert_args *experts_of(const gpu_chain_args &chain, chain_phase phase) {
+    return phase.kind == CHAIN_EXPERTS ? &arguments_of<gpu_expert_args>(chain, phase) : nullptr;
 }
 
 template <int ROWS> DEVICE_INLINE void feed_weights(const gpu_chain_args &chain, const chain_memory &memory) {
     ring_loader loader = {chain, memory};
+    uint32_t starts = 0;
     for (int p = 0; p < chain.count; p++) {
-        if (chain.phases[p].kind > CHAIN_GEMM) continue;
-        touch_arguments(chain, chain.phases[p]);
-        const gpu_tiled_args &args = arguments_of<gpu_tiled_args>(chain, chain.phases[p]);
-        ROWS ? feed_gemm(args, loader) : feed_matvec(args, loader);
+        const chain_phase phase = chain.phases[p];
+        if (phase.kind > CHAIN_GEMM) continue;
+        touch_arguments(chain, phase);
+        const gpu_tiled_args &args = arguments_of<gpu_tiled_args>(chain, phase);
+        if constexpr (ROWS) {
+            HOLDS<ROWS> ? feed_held(args, loader) : feed_gemm(args, loader);
+        } else {
+            if (has_helpers<ROWS>(chain, phase)) gate_wait(&memory.control->started, starts++);
+            feed_matvec(args, experts_of(chain, phase), loader);
+        }
     }
 }
 
-template <int ROWS> DEVICE_INLINE void feed_panels(const gpu_chain_args &chain, const chain_memory &memory) {
-    panel_ring<ROWS> panels = {memory};
-    uint32_t gemms = 0;
+// Calls `help` with each matmul in which the block has a unit, once it has started.
+template <int ROWS, typename Help>
+DEVICE_INLINE void help_matmuls(const gpu_chain_args &chain, const chain_memory &memory, Help help) {
+    uint32_t starts = 0;
     for (int p = 0; p < chain.count; p++) {
-        const gpu_tiled_args &args = arguments_of<gpu_tiled_args>(chain, chain.phases[p]);
-        if (chain.phases[p].kind != CHAIN_GEMM || (int)blockIdx.x >= unit_count(args)) continue;
+        if (!has_helpers<ROWS>(chain, chain.phases[p])) continue;
         touch_arguments(chain, chain.phases[p]);
-        gate_wait(&memory.control->panels_ready, gemms++);
-        panels.feed(args);
+        gate_wait(&memory.control->started, starts++);
+        help(arguments_of<gpu_tiled_args>(chain, chain.phases[p]));
     }
 }
 
@@ -85,7 +116,15 @@ DEVICE_INLINE void run_block(const gpu_chain_args &chain, chain_phase phase, int
     const gpu_attention_args &attention = arguments_of<gpu_attention_args>(chain, phase);
     if (ROWS && phase.kind == CHAIN_FINISH) {
         finish_part(tiled, block, wait);
-    } else if (ROWS && phase.kind == CHAIN_PREPARE) {
+    } else if (!ROWS && phase.kind == CHAIN_ROUTER) {
+        multiply_square<chain_team, 1, 4, true>(arguments_of<gpu_router_args>(chain, phase), block,
+                                                (float *)memory.work, wait);
+    } else if (!ROWS && phase.kind == CHAIN_ROUTE) {
+        wait();
+        route_row<chain_team>(arguments_of<gpu_route_args>(chain, phase), block, *(route_memory *)memory.work);
+    } else if (!ROWS && phase.kind == CHAIN_MIX) {
+        mix_part(arguments_of<gpu_mix_args>(chain, phase), block, wait);
+    } else if (ROWS > HELD_ROWS && phase.kind == CHAIN_PREPARE) {
         prefetch_norm_weight(tiled);
         wait();
         prepare_direct_row(tiled, block, memory.control->of_waves);
@@ -97,20 +136,24 @@ DEVICE_INLINE void run_block(const gpu_chain_args &chain, chain_phase phase, int
     } else if (phase.kind == CHAIN_DECODE_64) {
         decode_block<64, false>(attention, block, (float *)memory.work, wait);
     } else {
-        wait();
-        merge_splits(attention, block + wave_index() * phase.blocks, thread_index() % WAVE);
+        merge_splits(attention, block + wave_index() * phase.blocks, thread_index() % WAVE, wait);
     }
 }
 
 template <int ROWS, decoder_set SET>
 DEVICE_INLINE void compute(const gpu_chain_args &chain, const chain_memory &memory) {
     panel_ring<ROWS> panels = {memory};
+    sum_slots slots = {memory};
     uint32_t stage = 0;
     for (int p = 0; p < chain.count; p++) {
         const chain_phase phase = chain.phases[p];
         if (p) relay_signal<PHASE_DONE, RELAY_THREADS>();
         const auto wait = [&] { relay_wait<PHASE_OPEN, RELAY_THREADS>(); };
-        if (ROWS <= CHAIN_MAX_ROWS && phase.kind > CHAIN_GEMM) {
+        if (HOLDS<ROWS> && phase.kind == CHAIN_STAGE) {
+            run_staging(arguments_of<gpu_tiled_args>(chain, phase),
+                        phase.follows ? &arguments_of<gpu_tiled_args>(chain, chain.phases[p - 1]) : nullptr,
+                        wait);
+        } else if (ROWS <= CHAIN_MAX_ROWS && phase.kind > CHAIN_GEMM) {
             const int blocks =
                 phase.kind == CHAIN_ROTATE
                     ? (int)(run_count<chain_heads(ROWS)>(arguments_of<gpu_rotate_args>(chain, phase)) +
@@ -124,45 +167,62 @@ DEVICE_INLINE void compute(const gpu_chain_args &chain, const chain_memory &memo
             for (int block = first; block < blocks; block += gridDim.x)
                 run_block<ROWS>(chain, phase, block, memory,
                                 [&] { block == first ? wait() : team_sync<GPU_BLOCK_THREADS>(); });
+        } else if constexpr (HOLDS<ROWS>) {
+            run_held<ROWS / MMA_GROUPS>(arguments_of<gpu_tiled_args>(chain, phase), memory, slots, stage, wait);
         } else if constexpr (ROWS) {
             run_gemm<ROWS, SET>(arguments_of<gpu_tiled_args>(chain, phase), memory, panels, stage, wait);
         } else if (const gpu_tiled_args &args = arguments_of<gpu_tiled_args>(chain, phase); args.in_bytes) {
-            run_matvec<bytes_rows>(args, memory, stage, wait);
+            run_matvec<bytes_rows>(args, nullptr, {mailbox_of(chain, p), mailbox_of(chain, p + 1)}, memory,
+                                   stage, wait);
         } else {
-            run_matvec<float_rows>(args, memory, stage, wait);
+            run_matvec<float_rows>(args, experts_of(chain, phase), {}, memory, stage, wait);
         }
     }
 }
 
 template <int ROWS, decoder_set SET> DEVICE_INLINE void run_chain(const gpu_chain_args &chain) {
-    extern __shared__ __align__(1024) uint8_t memory[];
+    extern __shared__ __align__(1024) uint8_t dynamic_memory[];
+    uint8_t *const memory = settled_shared(dynamic_memory);
     static_assert(sizeof(chain_control) <= CHAIN_CONTROL_BYTES, "the host sizes shared memory by it");
     uint8_t *work = memory + CHAIN_CONTROL_BYTES;
     const chain_memory shared = {(chain_control *)memory, work, work + chain.work_bytes};
     chain_control *control = shared.control;
     const int wave = wave_index(), lane = thread_index() % WAVE;
+    constexpr int STORING_THREADS = ROWS / MMA_GROUPS * WAVE;
     let_next_kernel_start();
     if (wave == 1) {
         gate_init(&control->full[lane], 1);
-        gate_init(&control->empty[lane], ROWS ? GROUP_WAVES : CHAIN_WAVES);
-        if (lane < PANEL_GATES) gate_init(&control->panel_full[lane], 1);
-        if (lane < PANEL_GATES) gate_init(&control->panel_empty[lane], CHAIN_WAVES);
-        if (lane == 0) gate_init(&control->panels_ready, 1);
+        gate_init(&control->empty[lane], ROWS > HELD_ROWS ? GROUP_WAVES : CHAIN_WAVES);
+        if (lane < SLOT_GATES) gate_init(&control->slot_full[lane], HOLDS<ROWS> ? GPU_BLOCK_THREADS : 1);
+        if (lane < SLOT_GATES)
+            gate_init(&control->slot_empty[lane], HOLDS<ROWS> ? STORING_THREADS : CHAIN_WAVES);
+        if (lane == 0) gate_init(&control->started, 1);
+        if (lane == 0 && HOLDS<ROWS>) gate_init(&control->stored, STORING_THREADS);
         bulk_fence();
     }
     wait_for_previous_kernel();
     __syncthreads();
     if (wave < CHAIN_WAVES) {
-        group_set_registers<232, true>();
+        group_set_registers<HOLDS<ROWS> ? 224 : 232, true>();
         compute<ROWS, SET>(chain, shared);
     } else {
-        group_set_registers<40, false>();
+        group_set_registers<HOLDS<ROWS> ? 56 : 40, false>();
         if (wave == CHAIN_WAVES) {
             if (wave_elect()) feed_weights<ROWS>(chain, shared);
         } else if (wave == CHAIN_WAVES + 1) {
             keep_barriers<ROWS>(chain, shared, lane);
+        } else if constexpr (HOLDS<ROWS>) {
+            sum_slots slots = {shared};
+            const int tile = wave - CHAIN_WAVES - 2;
+            if (tile * MMA_GROUPS >= ROWS) return;
+            help_matmuls<ROWS>(chain, shared, [&](const gpu_tiled_args &args) {
+                store_held(args, slots, tile, lane);
+                gate_arrive(&control->stored);
+            });
         } else if constexpr (ROWS) {
-            if (wave == CHAIN_WAVES + 2 && wave_elect()) feed_panels<ROWS>(chain, shared);
+            panel_ring<ROWS> panels = {shared};
+            if (wave == CHAIN_WAVES + 2 && wave_elect())
+                help_matmuls<ROWS>(chain, shared, [&](const gpu_tiled_args &args) { panels.feed(args); });
         }
     }
 }

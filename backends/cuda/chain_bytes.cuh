@@ -94,6 +94,7 @@ template <tm_type TYPE> struct bytes_sums {
 // See float_rows.
 struct bytes_rows {
     static constexpr bool TAKES_PLANES = false;
+    static constexpr int PART_FLOATS = TILE_ROWS * BYTES_PARTS;
     const gpu_tiled_args &args;
     bytes_step *const steps;
     float *const partials;
@@ -143,36 +144,37 @@ struct bytes_rows {
             *(float2 *)&steps[step].unit = {shift.back * (1 / HEADROOM) + size * 0, squares};
     }
 
-    // Two steps at a time, with the next two on their way.
-    __device__ __forceinline__ void stage(int wave, int lane) const {
+    // Two steps at a time, with the next two on their way. It takes no experts, so there is no offset.
+    __device__ __forceinline__ void stage(int64_t, const float *mail, int wave, int lane) const {
         constexpr int STRIDE = CHAIN_WAVES * STEP_COLUMNS;
-        const int columns = args.depth - wave * STEP_COLUMNS - 4 * lane;
+        const int start = wave * STEP_COLUMNS + 4 * lane, columns = args.depth - start;
+        const auto places = [&](int first, bool wanted) {
+            return [=](int i) {
+                const int column = first + i / 2 * STRIDE + i % 2 * STEP_COLUMNS / 2;
+                return spot{column, wanted && column < columns};
+            };
+        };
         four next[4], next_weights[4];
         const auto load = [&](int first) {
-            const auto place = [&](int i) {
-                const int column = first + i / 2 * STRIDE + i % 2 * STEP_COLUMNS / 2;
-                return spot{column, column < columns};
-            };
-            load_fours<4>(x, next, place);
             load_fours<4>({weight.data, args.norm_weight.data ? weight.type : TM_TYPE_F32}, next_weights,
-                          [&](int i) {
-                              return spot{place(i).index, place(i).inside && args.norm_weight.data};
-                          });
+                          places(first, args.norm_weight.data));
+            mail ? mail_look<4>(mail + start, next, places(first, true))
+                 : load_fours<4>(x, next, places(first, true));
         };
         load(0);
 #pragma unroll 1
-        for (int step = wave, first = 2 * STRIDE; step < args.steps;
-             step += 2 * CHAIN_WAVES, first += 2 * STRIDE) {
+        for (int step = wave, first = 0; step < args.steps; step += 2 * CHAIN_WAVES, first += 2 * STRIDE) {
+            while (mail && mail_is_late<4>(next)) mail_look<4>(mail + start, next, places(first, true));
             four values[4], weights[4];
             memcpy(values, next, sizeof next);
             memcpy(weights, next_weights, sizeof next);
-            load(first);
+            load(first + 2 * STRIDE);
             stage_step(values, weights, step, lane);
             stage_step(values + 2, weights + 2, step + CHAIN_WAVES, lane);
         }
     }
 
-    __device__ __forceinline__ float scale(int, int lane) const {
+    __device__ __forceinline__ float scale(int lane) const {
         if (!args.normalizes) return 1;
         float squares = 0;
 #pragma unroll 1
@@ -180,12 +182,8 @@ struct bytes_rows {
         return norm_scale(args, wave_sum(squares));
     }
 
-    __device__ __forceinline__ int part_floats() const {
-        return TILE_ROWS * BYTES_PARTS;
-    }
-
-    __device__ __forceinline__ float part(const float *from, const output &out) const {
-        const float4 parts = ((const float4 *)from)[out.inner];
+    __device__ __forceinline__ float part(const float *from, int inner) const {
+        const float4 parts = ((const float4 *)from)[inner];
         return (parts.x + parts.y) + (parts.z + parts.w);
     }
 

@@ -55,21 +55,21 @@ template <int ROWS> struct panel_ring {
             const gemm_unit unit(args, index);
             const int chunks = (unit.chunks + unit.product.slice_chunks - 1) & -unit.product.slice_chunks;
             for (int chunk = 0; chunk < chunks; chunk += PANEL_STAGE_CHUNKS, advance()) {
-                if (round) gate_wait(&memory.control->panel_empty[slot], round - 1);
-                gate_announce(&memory.control->panel_full[slot], BYTES);
+                if (round) gate_wait(&memory.control->slot_empty[slot], round - 1);
+                gate_announce(&memory.control->slot_full[slot], BYTES);
                 bulk_copy(memory.work + slot * BYTES, unit.panels(args) + (int64_t)chunk * PANEL, BYTES,
-                          &memory.control->panel_full[slot], cache_policy(false));
+                          &memory.control->slot_full[slot], cache_policy(false));
             }
         }
     }
 
     __device__ __forceinline__ const uint8_t *take() {
-        gate_wait(&memory.control->panel_full[slot], round);
+        gate_wait(&memory.control->slot_full[slot], round);
         return memory.work + slot * BYTES;
     }
 
     __device__ __forceinline__ void give_back_previous(bool wanted) const {
-        gate_arrive_if(wanted, &memory.control->panel_empty[(slot ? slot : panel_stages(ROWS)) - 1]);
+        gate_arrive_if(wanted, &memory.control->slot_empty[(slot ? slot : panel_stages(ROWS)) - 1]);
     }
 };
 

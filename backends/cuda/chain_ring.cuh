@@ -7,12 +7,14 @@
 #include "hopper.cuh"
 #include "kernels/chain_args.h"
 
-enum { RING_GATES = WAVE, GROUP_WAVES = 4, PANEL_GATES = 8 };
+enum { RING_GATES = WAVE, GROUP_WAVES = 4, SLOT_GATES = 4 };
 
 struct chain_control {
     float of_waves[PREPARE_SHARED_BYTES / sizeof(float)]; // prepare_row's, apart from the panels that follow it
-    gate full[RING_GATES], empty[RING_GATES], panel_full[PANEL_GATES], panel_empty[PANEL_GATES];
-    gate panels_ready;              // opens at each gemm in which the block has a unit
+    gate full[RING_GATES], empty[RING_GATES];
+    gate slot_full[SLOT_GATES], slot_empty[SLOT_GATES]; // of a gemm's panels, or a held matmul's sums
+    gate started, stored; // open for each phase in which the block's helping waves have work: see keep_barriers
+
     int offsets[RING_GATES];        // of each stage in the ring,
     uint32_t positions[RING_GATES]; // and in the stream of all that have passed through it
 };

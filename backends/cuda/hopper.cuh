@@ -39,6 +39,13 @@ DEVICE_INLINE void gate_wait(gate *at, uint32_t round) {
                  : "memory");
 }
 
+// As `settled`. The compiler would otherwise read the start of shared memory from a slow register at each use.
+DEVICE_INLINE uint8_t *settled_shared(uint8_t *pointer) {
+    uint32_t address = shared_address(pointer);
+    asm volatile("" : "+r"(address));
+    return (uint8_t *)__cvta_shared_to_generic(__shfl_sync(~0U, address, 0));
+}
+
 // Loads from shared memory with no branch. Where it is not wanted, `to` keeps its value.
 DEVICE_INLINE void shared_load_if(bool wanted, uint4 &to, const void *from) {
     asm volatile("{.reg .pred p; setp.ne.u32 p, %5, 0; @p ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];}"
@@ -94,6 +101,17 @@ DEVICE_INLINE uint32_t counter_read(const uint32_t *counter) {
     return value;
 }
 
+// These two go past the first cache, and order nothing.
+DEVICE_INLINE void fresh_store(void *to, uint32_t bits) {
+    asm volatile("st.relaxed.gpu.global.u32 [%0], %1;" ::"l"(to), "r"(bits) : "memory");
+}
+
+DEVICE_INLINE uint4 fresh_load_if(bool wanted, const void *from) {
+    uint4 to = {};
+    LOAD_IF("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}");
+    return to;
+}
+
 DEVICE_INLINE void pause(uint32_t nanoseconds) {
     asm volatile("nanosleep.u32 %0;" ::"r"(nanoseconds) : "memory");
 }
@@ -110,12 +128,6 @@ template <int REGISTERS, bool MORE> DEVICE_INLINE void group_set_registers() {
 
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[(i) + 1]), "+f"(sums[(i) + 2]), "+f"(sums[(i) + 3])
 #define SUMS_8(i) SUMS_4(i), SUMS_4((i) + 4)
-#define GROUP_MMA_16(type, flags)                                                                              \
-    asm volatile("wgmma.mma_async.sync.aligned.m64n16k16.f32." type "." type " "                               \
-                 "{%0, %1, %2, %3, %4, %5, %6, %7}, "                                                          \
-                 "{%8, %9, %10, %11}, %12, " flags ";"                                                         \
-                 : SUMS_8(0)                                                                                   \
-                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
 #define GROUP_MMA_32(type, flags)                                                                              \
     asm volatile("wgmma.mma_async.sync.aligned.m64n32k16.f32." type "." type " "                               \
                  "{%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15}, "                    \
@@ -161,7 +173,6 @@ DEVICE_INLINE void group_multiply(float *sums, uint32_t (*weights)[4], const uin
         const uint32_t *a = weights[part];
         uint64_t b;
         asm("mov.b64 %0, {%1, %2};" : "=l"(b) : "r"(low + 2 * part), "r"(high));
-        GROUP_MMA(16);
         GROUP_MMA(32);
         GROUP_MMA(64);
         GROUP_MMA(128);

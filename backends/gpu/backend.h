@@ -16,6 +16,8 @@ typedef enum gpu_kernel {
 
 struct tm_device {
     tm_host host;
+    uint32_t index;
+    tm_device *next; // of those that are open
     gpu_context *context;
     gpu_limits limits;
     gpu_function *functions[GPU_KERNEL_COUNT];
@@ -32,7 +34,7 @@ struct tm_stream {
     gpu_queue *queue;
     bool imported;
     gpu_fault *fault;
-    uint64_t counter;                // for the barriers of chains
+    uint64_t commons;                // of its chains
     uint64_t scratch, scratch_bytes; // lent to runs that bring none; it only grows
 };
 

@@ -19,8 +19,8 @@ typedef struct gpu_emitter {
     bool lengths_vary;
     uint64_t taken, most_taken;
     uint32_t launches;
-    gpu_chain *chain;  // launches that wait to run as one: see chain.h
-    uint32_t *counter; // for its barriers
+    gpu_chain *chain; // launches that wait to run as one: see chain.h
+    uint64_t commons; // the stream's
 } gpu_emitter;
 
 tm_status gpu_emit_work(gpu_emitter *emitter, const gpu_work *work);

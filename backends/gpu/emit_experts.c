@@ -32,17 +32,52 @@ static bool plan_matvec(gpu_limits limits, int64_t tokens, gpu_expert_args *args
     args->run_bands = RUN_LINES / product_matrices(&args->tiled.products[0]);
     // Where each pair has a row of x to itself, an earlier expert matmul has usually made those.
     args->guesses = tokens == 1 && args->x_strides[1] != 0;
-    return args->group_rows && args->tiled.rows <= EXPERT_MATVEC_PAIRS;
+    return args->group_rows && args->pairs <= EXPERT_MATVEC_PAIRS;
 }
 
-static tm_status emit_matvec(gpu_emitter *emitter, gpu_expert_args *args) {
-    const int processors = emitter->device->limits.processors, pairs = args->tiled.rows;
-    // With few pairs a block keeps to one of them. With more, one block reads while another changes group.
-    const int blocks = pairs <= FEW_PAIRS && pairs <= processors ? processors / pairs * pairs : 2 * processors;
-    args->tiled.prefetch_bytes = MATVEC_PREFETCH_BYTES;
-    return gpu_emit(emitter,
-                    args->tiled.has_planes ? GPU_KERNEL_expert_matvec_planes : GPU_KERNEL_expert_matvec, blocks,
-                    MATVEC_THREADS, matvec_bytes(emitter->device->limits, args), args);
+// Whether a phase has already waited for these indices, in all the same blocks, and leaves them as they are.
+static bool has_same_experts(const gpu_phase *phase, const gpu_expert_args *args) {
+    if (!phase || phase->kind != CHAIN_EXPERTS) return false;
+    const gpu_expert_args *before = phase->args;
+    const gpu_product *product = &before->tiled.products[0];
+    return product->y_stride >= 0 && args->index_strides[1] >= 0 &&
+           !gpu_overlap(
+               product->y.data,
+               tm_bytes_of(product->y.type, (args->pairs - 1) * product->y_stride + product->columns),
+               args->experts.indices.data,
+               tm_bytes_of(args->experts.indices.type, (args->pairs - 1) * args->index_strides[1] + 1)) &&
+           before->experts.indices.data == args->experts.indices.data &&
+           before->experts.indices.type == args->experts.indices.type &&
+           before->index_strides[1] == args->index_strides[1] && before->pairs == args->pairs &&
+           before->pair_blocks >= args->pair_blocks;
+}
+
+// A chain takes one token's pairs, whose experts are all different as a rule.
+static tm_status emit_matvec(gpu_emitter *emitter, const gpu_work *work, gpu_expert_args *args) {
+    gpu_tiled_args *tiled = &args->tiled;
+    const int processors = emitter->device->limits.processors, pairs = args->pairs;
+    const gpu_product *product = &tiled->products[0];
+    tiled->rows = 1;
+    tiled->prefetch_bytes = MATVEC_PREFETCH_BYTES;
+    tiled->batch_bands = GPU_BLOCK_THREADS / TILE_ROWS;
+    args->pair_blocks = (int)tm_min(processors / pairs, product_bands(product));
+    gpu_phase phase = {
+        .kind = CHAIN_EXPERTS,
+        .kernel = tiled->has_planes ? GPU_KERNEL_expert_matvec_planes : GPU_KERNEL_expert_matvec,
+        .chain_kernel = GPU_KERNEL_chain_matvec,
+        // With few pairs a block keeps to one of them. With more, one block reads while another changes group.
+        .blocks = pairs <= FEW_PAIRS && pairs <= processors ? processors / pairs * pairs : 2 * processors,
+        .threads = MATVEC_THREADS,
+        .shared_bytes = matvec_bytes(emitter->device->limits, args),
+        .args = args,
+        .args_bytes = sizeof *args,
+        .chains = pairs == args->chosen && args->pair_blocks && tiled->x_direct,
+        .weights_change = gpu_weights_change(work),
+        .weight_bytes = pairs * gpu_weight_bytes(tiled),
+        .work_bytes = staged_bytes(1, tiled->steps) + tiled->batch_bands * product_matrices(product) *
+                                                          CHAIN_WAVES * TILE_ROWS * (int)sizeof(float)};
+    phase.follows = has_same_experts(gpu_chain_last(emitter, &phase), args);
+    return gpu_emit_phase(emitter, &phase);
 }
 
 static tm_status emit_gemm(gpu_emitter *emitter, gpu_expert_args *args) {
@@ -79,6 +114,7 @@ tm_status gpu_emit_experts(gpu_emitter *emitter, const gpu_work *work) {
                             .index_strides = {tm_stride(indices, 1), tm_stride(indices, 0)},
                             .glu = glu ? glu->glu : (tm_glu_params){0}};
     if (args.tiled.rows == 0) return TM_OK;
+    args.pairs = args.tiled.rows;
     args.experts.table_stride = w->strides[0] / (w->shape[1] * w->shape[2]) * (int64_t)w->matrix_bytes;
     for (int matrix = 0; matrix < 2; matrix++) {
         const tm_node *gather = work->nodes[ROLE_BIAS_ROWS + matrix];
@@ -90,6 +126,6 @@ tm_status gpu_emit_experts(gpu_emitter *emitter, const gpu_work *work) {
         args.tiled.products[0].y_stride = gpu_row_stride(&bias->output);
     }
     const int64_t tokens = indices->rank ? indices->shape[0] : 1;
-    return plan_matvec(emitter->device->limits, tokens, &args) ? emit_matvec(emitter, &args)
+    return plan_matvec(emitter->device->limits, tokens, &args) ? emit_matvec(emitter, work, &args)
                                                                : emit_gemm(emitter, &args);
 }

@@ -8,7 +8,7 @@ static void choose_shape(gpu_tiled_args *args, gpu_limits limits, bool chained, 
     const int64_t partial_bytes = (int64_t)args->rows * args->partial_columns * (int64_t)sizeof(float);
     enum { FINISH_CYCLES = 3500, PARTIAL_BYTES_A_CYCLE = 1500 };
     int64_t least = INT64_MAX;
-    for (int rows = 16; rows <= (chained ? MAX_PANEL_ROWS : 64); rows *= chained ? 2 : 4) {
+    for (int rows = chained ? 32 : 16; rows <= (chained ? MAX_PANEL_ROWS : 64); rows *= chained ? 2 : 4) {
         // A chain has one height, so all of a model's matmuls must agree on it.
         if (chained && args->rows <= CHAIN_MAX_ROWS && (rows < args->rows || least != INT64_MAX)) continue;
         const int64_t step_cycles = chained ? 2400 + 28 * rows : 1200 + 60 * rows;
@@ -32,7 +32,7 @@ static void choose_shape(gpu_tiled_args *args, gpu_limits limits, bool chained, 
 }
 
 // finish_part takes whole, aligned fours.
-static bool can_split(const gpu_work *work, const gpu_tiled_args *args) {
+bool gpu_can_split(const gpu_work *work, const gpu_tiled_args *args) {
     bool aligned = true;
     for (int p = 0; p < args->count; p++) {
         const tm_operand *addend = gpu_product_addend(work, p);
@@ -74,33 +74,53 @@ void gpu_reserve_for_any_gemm(gpu_emitter *emitter, const gpu_tiled_args *args) 
     emitter->taken = taken;
 }
 
+void gpu_take_gemm_workspace(gpu_emitter *emitter, gpu_tiled_args *args) {
+    take_workspace(emitter, args, gpu_partial_bytes(args, args->splits));
+}
+
+tm_status gpu_emit_finish(gpu_emitter *emitter, gpu_phase common) {
+    const gpu_tiled_args *args = common.args;
+    common.kind = CHAIN_FINISH;
+    common.kernel = GPU_KERNEL_gemm_finish;
+    common.blocks = args->splits > 1 ? (int64_t)args->rows * args->finish_parts : 0;
+    common.threads = GPU_BLOCK_THREADS;
+    return gpu_emit_phase(emitter, &common);
+}
+
+static gpu_kernel chain_kernel_of(const gpu_tiled_args *args) {
+    if (args->panel_rows < MAX_PANEL_ROWS)
+        return args->panel_rows == 32 ? GPU_KERNEL_chain_32 : GPU_KERNEL_chain_64;
+    return args->has_planes ? GPU_KERNEL_chain_128_planes : GPU_KERNEL_chain_128;
+}
+
 tm_status gpu_emit_gemm(gpu_emitter *emitter, const gpu_work *work, gpu_tiled_args *args) {
-    divide_work(args, emitter->device, can_split(work, args));
-    const int64_t partial_bytes =
-        args->splits > 1 ? (int64_t)args->splits * args->rows * args->partial_columns * (int64_t)sizeof(float)
-                         : 0;
+    divide_work(args, emitter->device, gpu_can_split(work, args));
     const int64_t units = (int64_t)args->blocks * args->row_blocks * args->splits;
     if (units > INT32_MAX) return TM_UNSUPPORTED("the op is too large for one launch");
-    take_workspace(emitter, args, partial_bytes);
+    // Which of the two runs depends on addresses, and the workspace must not.
+    const uint64_t taken = emitter->taken;
+    gpu_take_gemm_workspace(emitter, args);
+    if (gpu_plan_held(emitter->device, work, args)) {
+        emitter->taken = taken;
+        return gpu_emit_held(emitter, work, args);
+    }
 
-    const gpu_phase common = {.threads = GPU_BLOCK_THREADS,
+    const gpu_phase common = {.chain_kernel = chain_kernel_of(args),
+                              .threads = GPU_BLOCK_THREADS,
                               .args = args,
                               .args_bytes = tiled_args_bytes(args),
                               .chains = args->rows <= CHAIN_MAX_ROWS};
-    gpu_phase prepare = common, multiply = common, finish = common;
+    gpu_phase prepare = common, multiply = common;
     prepare.kind = CHAIN_PREPARE;
     prepare.kernel = GPU_KERNEL_gemm_prepare;
     prepare.blocks = args->rows;
     prepare.shared_bytes = PREPARE_SHARED_BYTES;
     prepare.chains &= args->x_direct;
-
     TM_TRY(gpu_emit_phase(emitter, &prepare));
 
     if (gpu_has_chains(emitter->device)) {
         multiply.kind = CHAIN_GEMM;
-        multiply.kernel = GPU_KERNEL_chain_16 + __builtin_ctz((unsigned)args->panel_rows / 16);
-        if (multiply.kernel == GPU_KERNEL_chain_128 && args->has_planes)
-            multiply.kernel = GPU_KERNEL_chain_128_planes;
+        multiply.kernel = GPU_KERNEL_COUNT;
         multiply.blocks = 1;
         multiply.weights_change = gpu_weights_change(work);
         multiply.work_bytes =
@@ -110,10 +130,5 @@ tm_status gpu_emit_gemm(gpu_emitter *emitter, const gpu_work *work, gpu_tiled_ar
         TM_TRY(gpu_emit(emitter, args->panel_rows == 16 ? GPU_KERNEL_gemm_16 : GPU_KERNEL_gemm_64, units,
                         GPU_BLOCK_THREADS, gemm_shared_bytes(emitter->device->limits, args->panel_rows), args));
     }
-
-    finish.kind = CHAIN_FINISH;
-    finish.kernel = GPU_KERNEL_gemm_finish;
-    finish.blocks = args->splits > 1 ? (int64_t)args->rows * args->finish_parts : 0;
-
-    return gpu_emit_phase(emitter, &finish);
+    return gpu_emit_finish(emitter, common);
 }

@@ -77,7 +77,9 @@ const tm_operand *gpu_products_norm_weight(const gpu_work *work) {
 bool gpu_weights_change(const gpu_work *work) {
     for (int role = ROLE_MAIN; role < STEP_ROLES; role++) {
         const tm_node *node = work->nodes[role];
-        if (node && node->code == TM_OP_MATMUL && node->inputs[1].storage != TM_STORAGE_CONSTANT) return true;
+        if (node && (node->code == TM_OP_MATMUL || node->code == TM_OP_EXPERT_MATMUL) &&
+            node->inputs[1].storage != TM_STORAGE_CONSTANT)
+            return true;
     }
     return false;
 }

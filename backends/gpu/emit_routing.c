@@ -1,9 +1,17 @@
-// Launches for router.cu and routing.cu.
+// Launches for routing.cu, which a chain may take over.
 #include "kernels/routing_args.h"
 #include "products.h"
 
 static gpu_rows rows_of(const tm_operand *operand) {
     return (gpu_rows){gpu_array_of(operand), operand ? gpu_row_stride(operand) : 0};
+}
+
+// Only one token's experts run in a chain, so only then are these worth having in it.
+static tm_status emit_around_experts(gpu_emitter *emitter, bool chains, gpu_phase phase) {
+    phase.chain_kernel = GPU_KERNEL_chain_matvec;
+    phase.chains = chains;
+    phase.work_bytes = ROUTE_SHARED_BYTES;
+    return gpu_emit_phase(emitter, &phase);
 }
 
 bool gpu_is_router(const tm_node *node) {
@@ -47,8 +55,15 @@ tm_status gpu_emit_router(gpu_emitter *emitter, const gpu_work *work) {
     const int few = dots ? ROUTER_MAX_THREADS : GPU_BLOCK_THREADS, many = GPU_BLOCK_THREADS / (dots ? 1 : 2);
     const int most = blocks <= processors ? few : many, lanes = emitter->device->limits.wave_lanes;
     const int threads = (int)tm_round_up(tm_max(tm_min(args.depth / 4, most), side * side), lanes);
-    return gpu_emit(emitter, dots ? GPU_KERNEL_router_dots : GPU_KERNEL_router_squares, blocks, threads,
-                    threads / lanes * (int)(side * (side + 1) * sizeof(float)), &args);
+    return emit_around_experts(
+        emitter, dots && args.direct && args.rows == 1,
+        (gpu_phase){.kind = CHAIN_ROUTER,
+                    .kernel = dots ? GPU_KERNEL_router_dots : GPU_KERNEL_router_squares,
+                    .blocks = blocks,
+                    .threads = threads,
+                    .shared_bytes = threads / lanes * (int)(side * (side + 1) * sizeof(float)),
+                    .args = &args,
+                    .args_bytes = sizeof args});
 }
 
 tm_status gpu_emit_route(gpu_emitter *emitter, const gpu_work *work) {
@@ -72,8 +87,14 @@ tm_status gpu_emit_route(gpu_emitter *emitter, const gpu_work *work) {
     if (share) args.after = share->code == TM_OP_SOFTMAX ? ROUTE_SOFTMAX : ROUTE_SHARES;
     if (args.before == ROUTE_SOFTMAX) args.scale_before = score->softmax.scale;
     if (args.after == ROUTE_SOFTMAX) args.scale_after = share->softmax.scale;
-    return gpu_emit(emitter, GPU_KERNEL_route, tm_length(x, 1),
-                    (int)tm_round_up(args.columns, emitter->device->limits.wave_lanes), 0, &args);
+    return emit_around_experts(
+        emitter, tm_length(x, 1) == 1 && args.columns <= GPU_BLOCK_THREADS,
+        (gpu_phase){.kind = CHAIN_ROUTE,
+                    .kernel = GPU_KERNEL_route,
+                    .blocks = tm_length(x, 1),
+                    .threads = (int)tm_round_up(args.columns, emitter->device->limits.wave_lanes),
+                    .args = &args,
+                    .args_bytes = sizeof args});
 }
 
 tm_status gpu_emit_mix(gpu_emitter *emitter, const gpu_work *work) {
@@ -89,6 +110,12 @@ tm_status gpu_emit_mix(gpu_emitter *emitter, const gpu_work *work) {
         .weight_strides = {tm_stride(weights, 2), tm_stride(weights, 1)},
         .columns = (int)tm_length(terms, 0),
         .chosen = work->step->part_count};
-    return gpu_emit(emitter, GPU_KERNEL_mix, tm_length(terms, 2) * tm_ceil_div(args.columns, GPU_BLOCK_THREADS),
-                    GPU_BLOCK_THREADS, 0, &args);
+    return emit_around_experts(
+        emitter, tm_length(terms, 2) == 1,
+        (gpu_phase){.kind = CHAIN_MIX,
+                    .kernel = GPU_KERNEL_mix,
+                    .blocks = tm_length(terms, 2) * tm_ceil_div(args.columns, GPU_BLOCK_THREADS),
+                    .threads = GPU_BLOCK_THREADS,
+                    .args = &args,
+                    .args_bytes = sizeof args});
 }

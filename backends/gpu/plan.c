@@ -47,7 +47,7 @@ static gpu_emitter real_emitter(const tm_stream *stream, uint64_t workspace) {
                          .launches_for_real = true,
                          .queue = stream->queue,
                          .fault = stream->fault,
-                         .counter = (uint32_t *)stream->counter,
+                         .commons = stream->commons,
                          .workspace = workspace};
 }
 

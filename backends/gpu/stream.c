@@ -1,17 +1,20 @@
 #include <stdlib.h>
 
 #include "backend.h"
+#include "kernels/chain_args.h"
 
 static tm_status set_up(tm_stream *stream) {
     uint64_t fault;
     TM_TRY(gpu_allocate(TM_SPACE_PINNED, sizeof *stream->fault, &fault));
     stream->fault = (gpu_fault *)fault;
     *stream->fault = (gpu_fault){0};
-    TM_TRY(gpu_allocate(TM_SPACE_DEVICE, sizeof(uint32_t), &stream->counter));
-    // An imported queue may be recording, so a new one clears the counter in either case.
+    TM_TRY(gpu_allocate(TM_SPACE_DEVICE, sizeof(chain_commons), &stream->commons));
+    // An imported queue may be recording, so a new one fills them in either case.
     gpu_queue *own;
     TM_TRY(gpu_queue_create(&own));
-    tm_status status = gpu_fill(own, stream->counter, 0, sizeof(uint32_t));
+    tm_status status = gpu_fill(own, stream->commons, 0xff, sizeof(chain_commons));
+    if (status == TM_OK)
+        status = gpu_fill(own, stream->commons + offsetof(chain_commons, counter), 0, sizeof(uint32_t));
     if (status == TM_OK) status = gpu_queue_wait(own);
     if (stream->imported)
         (void)gpu_queue_destroy(own);
@@ -32,7 +35,7 @@ static tm_status tear_down(tm_stream *stream) {
     if (stream->queue || stream->imported) (void)gpu_queue_wait(stream->queue);
     if (stream->queue && !stream->imported) (void)gpu_queue_destroy(stream->queue);
     if (stream->scratch) (void)gpu_release(TM_SPACE_DEVICE, stream->scratch);
-    if (stream->counter) (void)gpu_release(TM_SPACE_DEVICE, stream->counter);
+    if (stream->commons) (void)gpu_release(TM_SPACE_DEVICE, stream->commons);
     return stream->fault ? gpu_release(TM_SPACE_PINNED, (uintptr_t)stream->fault) : TM_OK;
 }
 

@@ -27,16 +27,23 @@ DEVICE_INLINE float weight_of(float score, float peak) {
     return __expf(score - (peak == -INFINITY ? 0 : peak));
 }
 
-// Stores four columns of a row from its sums, its highest score and its total weight.
-DEVICE_INLINE void store_row(const gpu_attention_args &args, place row, int column, four sums, float peak,
-                             float total) {
-    if (args.sinks.data)
-        total += weight_of(tm_float_load(args.sinks.type, args.sinks.data, row.head * args.sink_stride), peak);
-    const float scale = peak == -INFINITY ? 0 : 1 / total;
-    for (float &sum : sums.of) sum *= scale;
-    float_store_four(args.y.array, row.in(args.y) + column * args.y.strides[3], args.y.strides[3],
-                     args.value_size - column, sums);
-}
+struct output_row {
+    gpu_array y;
+    int head;
+
+    __device__ __forceinline__ output_row(const gpu_attention_args &args, place row)
+        : y(array_from(args.y.array, row.in(args.y))), head(row.head) {}
+
+    // Stores four columns from their sums, the row's highest score and its total weight.
+    __device__ __forceinline__ void store(const gpu_attention_args &args, int column, four sums, float peak,
+                                          float total) const {
+        if (args.sinks.data)
+            total += weight_of(tm_float_load(args.sinks.type, args.sinks.data, head * args.sink_stride), peak);
+        const float scale = peak == -INFINITY ? 0 : 1 / total;
+        for (float &sum : sums.of) sum *= scale;
+        float_store_four(y, column * args.y.strides[3], args.y.strides[3], args.value_size - column, sums);
+    }
+};
 
 DEVICE_INLINE float *partial_of(const gpu_attention_args &args, int unit, int row, int split) {
     const int floats = spilled_floats(args.value_size);
@@ -90,20 +97,23 @@ DEVICE_INLINE void merge_waves(const gpu_attention_args &args, const float *firs
     float peak, total;
     const four sums = merge<UNROLL>(first, count, stride, column, peak, total);
     if (args.splits == 1)
-        store_row(args, place_of(args, unit, row), column, sums, peak, total);
+        output_row(args, place_of(args, unit, row)).store(args, column, sums, peak, total);
     else
         spill_four(partial_of(args, unit, row, split), column, sums, peak, total);
 }
 
-// A wave merges the splits of one row, in a fixed order. Rows are counted through all units.
-DEVICE_INLINE void merge_splits(const gpu_attention_args &args, int index, int lane) {
+// A wave merges the splits of one row, in a fixed order. Rows are counted through all units. `wait` returns
+// once the splits may be read.
+template <typename Wait>
+DEVICE_INLINE void merge_splits(const gpu_attention_args &args, int index, int lane, Wait wait) {
     const int rows = args.queries * args.group, unit = index / rows, row = index - unit * rows;
-    if (unit >= args.units) return;
     const float *first = partial_of(args, unit, row, 0);
+    const output_row to(args, place_of(args, unit, row));
+    wait();
+    if (unit >= args.units) return;
     for (int column = 4 * lane; column < args.value_size; column += 4 * WAVE) {
         float peak, total;
-        const four sums =
-            merge<16>(first, args.splits, (int)(partial_of(args, unit, row, 1) - first), column, peak, total);
-        store_row(args, place_of(args, unit, row), column, sums, peak, total);
+        const four sums = merge<16>(first, args.splits, spilled_floats(args.value_size), column, peak, total);
+        to.store(args, column, sums, peak, total);
     }
 }

@@ -42,6 +42,7 @@ KERNEL(attention_classify, gpu_attention_args, ATTENTION_THREADS) {
 }
 
 KERNEL(attention_finish, gpu_attention_args, GPU_BLOCK_THREADS) {
-    start_in_order();
-    merge_splits(args, blockIdx.x + wave_index() * gridDim.x, threadIdx.x % WAVE);
+    let_next_kernel_start();
+    merge_splits(args, blockIdx.x + wave_index() * gridDim.x, threadIdx.x % WAVE,
+                 [] { wait_for_previous_kernel(); });
 }

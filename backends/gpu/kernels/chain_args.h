@@ -9,13 +9,18 @@
 
 typedef enum chain_kind {
     CHAIN_MATVEC,
-    CHAIN_GEMM,
+    CHAIN_EXPERTS,
+    CHAIN_GEMM, // the last that has weights
+    CHAIN_STAGE,
     CHAIN_PREPARE,
     CHAIN_FINISH,
     CHAIN_ROTATE,
     CHAIN_DECODE_64,
     CHAIN_DECODE_128,
     CHAIN_MERGE,
+    CHAIN_ROUTER,
+    CHAIN_ROUTE,
+    CHAIN_MIX,
 } chain_kind;
 
 enum {
@@ -31,13 +36,26 @@ enum {
 };
 
 typedef struct chain_phase {
-    uint16_t kind;
+    uint8_t kind;
+    // What it has from the phase before: a matvec its x, by mail; a stage the sums that it finishes; experts
+    // their indices.
+    bool follows;
     uint16_t first_word, word_count; // of its arguments
     uint16_t blocks;                 // that its own kernel would have
 } chain_phase;
 
+// See cuda/chain_mail.cuh.
+enum { MAILBOXES = 3, MAIL_FLOATS = 1 << 15 };
+#define NO_MAIL UINT32_MAX
+
+// What a stream's chains share. It starts as bytes of 0xff, but for the counter's zeros.
+typedef struct chain_commons {
+    float mail[MAILBOXES][MAIL_FLOATS]; // all NO_MAIL between launches
+    uint32_t counter;                   // a multiple of CHAIN_ROUND between launches
+} chain_commons;
+
 typedef struct gpu_chain_args {
-    uint32_t *counter; // a multiple of CHAIN_ROUND between launches
+    chain_commons *commons;
     int count;
     int work_bytes, ring_bytes; // of shared memory: the phases' own, and the weights'
     chain_phase phases[CHAIN_PHASES];
@@ -45,5 +63,5 @@ typedef struct gpu_chain_args {
 } gpu_chain_args;
 
 TM_INLINE int panel_stages(int panel_rows) {
-    return panel_rows == 128 ? 3 : panel_rows == 16 ? 8 : 4;
+    return panel_rows == 128 ? 3 : 4;
 }

@@ -3,6 +3,7 @@
 
 #include "args.h"
 #include "fragments.cuh"
+#include "team.cuh"
 
 DEVICE_INLINE void start_in_order() {
     let_next_kernel_start();
@@ -23,13 +24,7 @@ DEVICE_INLINE int64_t quotient(int64_t a, int64_t b) {
 
 template <bool MAX> DEVICE_INLINE float block_reduce(float value) {
     __shared__ float of_wave[1024 / WAVE];
-    value = MAX ? wave_max(value) : wave_sum(value);
-    if (blockDim.x == WAVE) return value;
-    __syncthreads();
-    if (threadIdx.x % WAVE == 0) of_wave[threadIdx.x / WAVE] = value;
-    __syncthreads();
-    value = threadIdx.x % WAVE < blockDim.x / WAVE ? of_wave[threadIdx.x % WAVE] : MAX ? -INFINITY : 0;
-    return MAX ? wave_max(value) : wave_sum(value);
+    return team_reduce<whole_block, MAX>(value, of_wave);
 }
 
 struct four {

@@ -25,17 +25,18 @@ typedef struct pair_groups {
 
 // Pairs whose index is bad or padding have expert number E, which has no weights and no biases.
 typedef struct gpu_expert_args {
-    gpu_tiled_args tiled; // one product, with the first expert's weights; its rows are the pairs
+    gpu_tiled_args tiled; // one product, with the first expert's weights; a gemm's rows are the pairs
     gpu_lookup experts;   // its stride is in bytes
-    int chosen;
+    int pairs, chosen;
     int64_t x_strides[2], index_strides[2]; // from token to token, and between a token's pairs
     gpu_array biases[2];                    // [E, columns], for `weights` and `up`
     int64_t bias_strides[2];
     tm_glu_params glu; // for its limit and offset
     // matvec only:
-    int group_rows; // the most pairs that share a pass over the weights
-    int run_bands;  // the most bands that a block takes at a time
-    bool guesses;   // the indices are probably there before the kernel's turn, and name different experts
+    int group_rows;  // the most pairs that share a pass over the weights
+    int run_bands;   // the most bands that a block takes at a time
+    bool guesses;    // the indices are probably there before the kernel's turn, and name different experts
+    int pair_blocks; // in a chain: those that share out a pair's bands
     // gemm only. Each expert has whole blocks of panel rows:
     int32_t *pair_rows;
     int32_t *row_pairs;     // or NO_PAIR

@@ -13,7 +13,7 @@ struct own_pair {
 // Returns the number of groups.
 DEVICE_INLINE int find_groups(const gpu_expert_args &args, own_pair &mine, pair_groups &found) {
     int *experts = found.experts;
-    const int pair = threadIdx.x, pairs = args.tiled.rows;
+    const int pair = threadIdx.x, pairs = args.pairs;
     mine = {pair < pairs ? expert_of(args, pair) : -1, 0};
     if (pair < pairs) experts[pair] = mine.expert;
     __syncthreads();
@@ -64,7 +64,7 @@ DEVICE_INLINE piece start_reading(const gpu_expert_args &args, const band_run &r
 }
 
 template <decoder_set SET> DEVICE_INLINE void guess_weights(const gpu_expert_args &args, int wave, int lane) {
-    const int pairs = args.tiled.rows, item = share_start(args, pairs, blockIdx.x);
+    const int pairs = args.pairs, item = share_start(args, pairs, blockIdx.x);
     const stretch part(args, item, share_start(args, pairs, blockIdx.x + 1));
     const int64_t index = index_of(args, part.group);
     if (part.bands && (uint64_t)index < (uint64_t)args.experts.table_rows)
@@ -102,10 +102,7 @@ DEVICE_INLINE void store_outputs(const gpu_expert_args &args, const band_run &ru
                   column = part.first_band * TILE_ROWS + place;
         float sum = bias_of(args, 0, expert, column), up = bias_of(args, 1, expert, column);
         if (has_weights(args, expert)) run.add_up(product, place / TILE_ROWS, row, place % TILE_ROWS, sum, up);
-        if (product.gated) sum = expert_glu(args, sum, up);
-        store_floats<1>(product.y, &sum, [&](int) {
-            return spot{pairs[row] * product.y_stride + column, column < product.columns};
-        });
+        store_pair(args, pairs[row], column, sum, up);
     }
 }
 

@@ -17,10 +17,13 @@ DEVICE_INLINE int64_t index_of(const gpu_expert_args &args, int pair) {
                                        : ((const volatile int64_t *)indices.data)[at];
 }
 
-DEVICE_INLINE int expert_of(const gpu_expert_args &args, int pair) {
-    const int64_t index = index_of(args, pair);
+DEVICE_INLINE int expert_at(const gpu_expert_args &args, int64_t index) {
     int64_t unused = 0;
     return (int)(add_table_row(args.experts, index, unused) ? index : args.experts.table_rows);
+}
+
+DEVICE_INLINE int expert_of(const gpu_expert_args &args, int pair) {
+    return expert_at(args, index_of(args, pair));
 }
 
 DEVICE_INLINE bool has_weights(const gpu_expert_args &args, int expert) {
@@ -53,6 +56,15 @@ DEVICE_INLINE float bias_of(const gpu_expert_args &args, int matrix, int expert,
 
 DEVICE_INLINE float expert_glu(const gpu_expert_args &args, float gate, float up) {
     return gated(args.tiled, tm_glu_gate(&args.glu, gate), tm_glu_up(&args.glu, up));
+}
+
+// From an output's sums, with their biases.
+DEVICE_INLINE void store_pair(const gpu_expert_args &args, int pair, int column, float sum, float up) {
+    const gpu_product &product = args.tiled.products[0];
+    if (product.gated) sum = expert_glu(args, sum, up);
+    store_floats<1>(product.y, &sum, [&](int) {
+        return spot{pair * product.y_stride + column, column < product.columns};
+    });
 }
 
 // How many of the block's threads before this one say yes. It starts with a barrier.

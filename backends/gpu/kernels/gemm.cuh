@@ -41,6 +41,17 @@ struct gemm_unit {
             .moved(band(wave, which), first_chunk * CHUNK_COLUMNS);
     }
 
+    // Of the unit's sums: the output, or its split's part of the partial sums.
+    __device__ __forceinline__ gpu_array destination(const gpu_tiled_args &args) const {
+        if (args.splits == 1) return product.y;
+        return {(uint8_t *)(args.partials + split * args.rows * args.partial_columns + product.first_column),
+                TM_TYPE_F32};
+    }
+
+    __device__ __forceinline__ int64_t destination_stride(const gpu_tiled_args &args) const {
+        return args.splits == 1 ? product.y_stride : args.partial_columns;
+    }
+
     __device__ __forceinline__ const uint8_t *panels(const gpu_tiled_args &args) const {
         return args.panels +
                ((int64_t)first_row * args.steps * STEP_CHUNKS + (int64_t)first_chunk * args.panel_rows) *
@@ -84,11 +95,8 @@ DEVICE_INLINE void store_sums(const gpu_tiled_args &args, int index, float (*sum
 #pragma unroll
             for (int i = 0; i < BAND_SUMS<ROWS>; i++) sums[0][i] = gated(args, sums[0][i], sums[1][i]);
     }
-    gpu_array to = product.y;
-    if (!whole)
-        to = {(uint8_t *)(args.partials + unit.split * args.rows * args.partial_columns + product.first_column),
-              TM_TYPE_F32};
-    const int64_t stride = whole ? product.y_stride : args.partial_columns;
+    const gpu_array to = unit.destination(args);
+    const int64_t stride = unit.destination_stride(args);
 #pragma unroll
     for (int which = 0; which < 2; which++) {
         if (which && whole && product.gated) break;

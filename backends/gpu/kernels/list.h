@@ -29,7 +29,8 @@
     X(attention_f16_64_many) X(attention_bf16_64_many) X(attention_f16_128_many) X(attention_bf16_128_many)
 
 // Only some GPUs have these: see chain_args.h.
-#define GPU_CHAIN_KERNELS(X) X(chain_matvec) X(chain_16) X(chain_32) X(chain_64) X(chain_128) X(chain_128_planes)
+#define GPU_CHAIN_KERNELS(X)                                                                                   \
+    X(chain_matvec) X(chain_8) X(chain_16) X(chain_32) X(chain_64) X(chain_128) X(chain_128_planes)
 // And these, for the blocks of attention that take the most registers and shared memory.
 #define GPU_TALL_KERNELS(X)                                                                                    \
     X(attention_f16_256_many) X(attention_bf16_256_many)                                                       \

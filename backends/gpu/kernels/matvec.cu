@@ -37,7 +37,7 @@ template <decoder_set SET> DEVICE_INLINE void matvec(const gpu_tiled_args &args)
         out.load_addend(product);
         float sum = 0, up = 0;
         run.add_up(product, out.band, out.row, out.inner, sum, up);
-        out.store(args, product, row_scale(args, staged, out.row), sum, up);
+        out.store(out.value(args, product, row_scale(args, staged, out.row), sum, up));
     }
 }
 

@@ -146,9 +146,12 @@ struct output {
         if (product.addend.data) load_floats<1>(addends, &addend, [&](int) { return spot{0, inside}; });
     }
 
-    __device__ __forceinline__ void store(const gpu_tiled_args &args, const gpu_product &product, float scale,
-                                          float sum, float up) const {
-        const float value = (product.gated ? gated(args, sum * scale, up * scale) : sum * scale) + addend;
+    __device__ __forceinline__ float value(const gpu_tiled_args &args, const gpu_product &product, float scale,
+                                           float sum, float up) const {
+        return (product.gated ? gated(args, sum * scale, up * scale) : sum * scale) + addend;
+    }
+
+    __device__ __forceinline__ void store(float value) const {
         store_floats<1>(y, &value, [&](int) { return spot{0, true}; });
     }
 };

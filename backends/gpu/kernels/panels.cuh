@@ -80,44 +80,58 @@ DEVICE_INLINE void prepare_direct_row(const gpu_tiled_args &args, int row, float
                  : prepare_row<4, true, false>(args, row, shared);
 }
 
-// Adds up the splits of FINISH_COLUMNS columns of a row in a fixed order, and stores the outputs. `wait`
-// returns once the sums may be read.
+// Adds up the splits of COUNT neighbouring fours of a product's row in a fixed order, and stores the outputs.
+// `wait` returns once the sums may be read.
+template <int COUNT, typename Wait>
+DEVICE_INLINE void finish_fours(const gpu_tiled_args &args, const gpu_product &product, int row, int column,
+                                bool inside, four *out, Wait wait) {
+    constexpr int TOGETHER = 8 / COUNT;
+    const int split_floats = args.rows * args.partial_columns;
+    const gpu_array partials = array_from({(uint8_t *)args.partials, TM_TYPE_F32},
+                                          row * args.partial_columns + product.first_column + column),
+                    y = array_from(product.y, row * product.y_stride + column),
+                    addend = array_from(product.addend, row * product.addend_stride + column);
+    wait();
+    const float scale = args.row_scales ? args.row_scales[row] : 1;
+    four added[COUNT], gates[COUNT];
+    load_fours<COUNT>(addend, added, [&](int i) { return spot{4 * i, inside && product.addend.data}; });
+#pragma unroll
+    for (int i = 0; i < COUNT; i++) out[i] = gates[i] = {};
+#pragma unroll 1
+    for (int matrix = 0; matrix <= product.gated; matrix++) {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) gates[i] = out[i], out[i] = {};
+#pragma unroll 1
+        for (int split = 0; split < args.splits; split += TOGETHER) {
+            four parts[TOGETHER * COUNT];
+            load_fours<TOGETHER * COUNT>(partials, parts, [&](int i) {
+                return spot{(split + i / COUNT) * split_floats + matrix * bands_of(product) * TILE_ROWS +
+                                i % COUNT * 4,
+                            inside && split + i / COUNT < args.splits};
+            });
+#pragma unroll
+            for (int i = 0; i < 4 * TOGETHER * COUNT; i++)
+                out[i / 4 % COUNT].of[i % 4] += parts[i / 4].of[i % 4];
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < 4 * COUNT; i++) {
+        float &sum = out[i / 4].of[i % 4];
+        sum = (product.gated ? gated(args, gates[i / 4].of[i % 4] * scale, sum * scale) : sum * scale) +
+              added[i / 4].of[i % 4];
+    }
+#pragma unroll
+    for (int i = 0; i < COUNT; i++)
+        if (inside) store_aligned_four(array_from(y, 4 * i), out[i]);
+}
+
+// A block takes FINISH_COLUMNS columns of a row.
 template <typename Wait> DEVICE_INLINE void finish_part(const gpu_tiled_args &args, uint32_t block, Wait wait) {
-    constexpr int TOGETHER = 8;
     const int row = block / args.finish_parts, start = (block - row * args.finish_parts) * FINISH_COLUMNS;
     int which = 0;
     while (which + 1 < args.count && start >= args.products[which + 1].first_column) which++;
     const gpu_product &product = args.products[which];
-    const int place = start + 4 * thread_index(), column = place - product.first_column;
-    const int split_floats = args.rows * args.partial_columns;
-    const bool inside = column < product.columns;
-    const gpu_array partials =
-                        array_from({(uint8_t *)args.partials, TM_TYPE_F32}, row * args.partial_columns + place),
-                    y = array_from(product.y, row * product.y_stride + column),
-                    addend = array_from(product.addend, row * product.addend_stride + column);
-    wait();
-    const float scale = args.row_scales[row];
-    four added, sums = {}, gates = {};
-    load_fours<1>(addend, &added, [&](int) { return spot{0, inside && product.addend.data}; });
-#pragma unroll 1
-    for (int matrix = 0; matrix <= product.gated; matrix++) {
-        gates = sums;
-        sums = {};
-#pragma unroll 1
-        for (int split = 0; split < args.splits; split += TOGETHER) {
-            four parts[TOGETHER];
-            load_fours<TOGETHER>(partials, parts, [&](int i) {
-                return spot{(split + i) * split_floats + matrix * bands_of(product) * TILE_ROWS,
-                            inside && split + i < args.splits};
-            });
-#pragma unroll
-            for (int i = 0; i < 4 * TOGETHER; i++) sums.of[i % 4] += parts[i / 4].of[i % 4];
-        }
-    }
-#pragma unroll
-    for (int i = 0; i < 4; i++) {
-        const float sum = sums.of[i] * scale;
-        sums.of[i] = (product.gated ? gated(args, gates.of[i] * scale, sum) : sum) + added.of[i];
-    }
-    if (inside) store_aligned_four(y, sums);
+    const int column = start + 4 * thread_index() - product.first_column;
+    four sums;
+    finish_fours<1>(args, product, row, column, column < product.columns, &sums, wait);
 }

@@ -1,76 +1,28 @@
-// Choosing each token's experts and their weights, and adding up the experts' results by those weights.
-#include "fours.cuh"
-#include "routing_args.h"
+#include "router.cuh"
+#include "routing.cuh"
 
-// Over the threads that take part.
-DEVICE_INLINE float block_softmax(float score, bool takes_part) {
-    const float most = block_reduce<true>(takes_part ? score : -INFINITY);
-    const float power = takes_part ? expf(score - (most == -INFINITY ? 0 : most)) : 0;
-    const float sum = block_reduce<false>(power);
-    return sum == 0 ? 0 : power / sum;
+template <int SIDE, bool DIRECT> DEVICE_INLINE void router(const gpu_router_args &args) {
+    extern __shared__ __align__(16) float of_waves[];
+    let_next_kernel_start();
+    multiply_square<whole_block, SIDE, 1, DIRECT>(args, blockIdx.x, of_waves,
+                                                  [] { wait_for_previous_kernel(); });
 }
 
-template <tm_unary_function FUNCTION> DEVICE_INLINE float apply(const tm_unary_params &params, float x) {
-    const tm_unary_params known = {0, FUNCTION, params.alpha, params.beta};
-    return tm_unary_apply(&known, x);
+KERNEL(router_dots, gpu_router_args, ROUTER_MAX_THREADS, 1) {
+    args.direct ? router<1, true>(args) : router<1, false>(args);
 }
 
-// A block has a row and a thread has an element, whose place in the order is the count of those before it.
+KERNEL(router_squares, gpu_router_args, GPU_BLOCK_THREADS) {
+    router<ROUTER_SQUARE, true>(args);
+}
+
 KERNEL(route, gpu_route_args, ROUTE_MAX_COLUMNS) {
-    __shared__ __align__(16) uint64_t keys[ROUTE_MAX_COLUMNS];
+    __shared__ __align__(16) route_memory memory;
     start_in_order();
-    const int64_t row = blockIdx.x;
-    const int column = threadIdx.x;
-    const bool exists = column < args.columns;
-    float value;
-    load_floats<1>(args.x, &value, [&](int) {
-        return spot{row * args.x_strides[0] + column * args.x_strides[1], exists};
-    });
-    if (args.before == ROUTE_SOFTMAX) value = block_softmax(value * args.scale_before, exists);
-    if (args.before == ROUTE_SIGMOID) value = apply<TM_UNARY_SIGMOID>({}, value);
-
-    const uint64_t key = keys[column] = exists ? tm_top_k_key(args.flags, value, column) : UINT64_MAX;
-    __syncthreads();
-    int rank = 0;
-#pragma unroll 1
-    for (uint32_t first = 0; first < blockDim.x; first += WAVE)
-#pragma unroll
-        for (int i = 0; i < WAVE; i++) rank += keys[first + i] < key;
-    if (args.order.data && rank < args.listed)
-        tm_index_store(args.order.type, args.order.data,
-                       row * args.order_strides[0] + rank * args.order_strides[1], column);
-
-    const bool chosen = rank < args.chosen;
-    if (args.after == ROUTE_SOFTMAX) value = block_softmax(value * args.scale_after, chosen);
-    if (args.after == ROUTE_SHARES)
-        value /= apply<TM_UNARY_CLAMP>(args.clamp, block_reduce<false>(chosen ? value : 0));
-    value = apply<TM_UNARY_AFFINE>(args.affine, value);
-    store_floats<1>(args.weights, &value, [&](int) { return spot{row * args.chosen + rank, chosen}; });
+    route_row<whole_block>(args, blockIdx.x, memory);
 }
 
-// A thread has an element of y, which may be the addend.
 KERNEL(mix, gpu_mix_args, GPU_BLOCK_THREADS) {
-    constexpr int BATCH = 8;
-    const uint32_t across = (args.columns + GPU_BLOCK_THREADS - 1) / GPU_BLOCK_THREADS,
-                   row = blockIdx.x / across;
-    const int column = (blockIdx.x - row * across) * GPU_BLOCK_THREADS + threadIdx.x;
-    start_in_order();
-    if (column >= args.columns) return;
-    float sum = 0, addend;
-    load_floats<1>(args.addend.array, &addend, [&](int) {
-        return spot{row * args.addend.stride + column, args.addend.array.data != nullptr};
-    });
-#pragma unroll 1
-    for (int first = 0; first < args.chosen; first += BATCH) {
-        const auto place = [&](const int64_t(&strides)[2], int i, int offset) {
-            return spot{row * strides[0] + (first + i) * strides[1] + offset, first + i < args.chosen};
-        };
-        float terms[BATCH], weights[BATCH];
-        load_floats<BATCH>(args.terms, terms, [&](int i) { return place(args.term_strides, i, column); });
-        load_floats<BATCH>(args.weights, weights, [&](int i) { return place(args.weight_strides, i, 0); });
-#pragma unroll
-        for (int i = 0; i < BATCH; i++) sum += terms[i] * weights[i];
-    }
-    sum += addend;
-    store_floats<1>(args.y.array, &sum, [&](int) { return spot{row * args.y.stride + column, true}; });
+    let_next_kernel_start();
+    mix_part(args, blockIdx.x, [] { wait_for_previous_kernel(); });
 }

@@ -9,7 +9,7 @@ typedef struct gpu_rows {
     int64_t stride;
 } gpu_rows;
 
-enum { ROUTER_SQUARE = 8, ROUTER_MAX_THREADS = 1024, ROUTE_MAX_COLUMNS = 1024 };
+enum { ROUTER_SQUARE = 8, ROUTER_MAX_THREADS = 1024, ROUTE_MAX_COLUMNS = 1024, ROUTE_SHARED_BYTES = 9 << 10 };
 
 // y = x times w, plus `addend`. x may first have `residual` added, and be normalized and weighted. Those
 // two results are stored if they are wanted.

@@ -23,18 +23,22 @@ static view as_column(view rows) {
 
 // Scores for each expert, from plain weights. The variant first adds a residual and normalizes, and the rest of
 // the layer reads both.
-void build_router(builder *b) {
+static void score(builder *b, tm_type type) {
     const int64_t depth = b->pattern->depth;
     const view x = input(b, depth);
     const view sum =
         b->pattern->variant ? combine(b, TM_BINARY_ADD, x, input(b, depth), intermediate(b, depth)) : x;
     const view source = b->pattern->variant ? normalize(b, sum) : x;
-    const view w = constant(scheme_named(b->pattern->weights[0]).element, DIMS(10, depth), DENSE, SIGNED);
+    const view w = constant(type, DIMS(10, depth), DENSE, SIGNED);
     const view scores = script_add(b->script, matmul_step(TM_PRECISION_F32, source, w, intermediate(b, 10)));
     combine(b, TM_BINARY_ADD, scores, constant(F32, DIMS(10), DENSE, SIGNED), result(b, 10, x));
     if (!b->pattern->variant) return;
     use(b, source);
     use(b, sum);
+}
+
+void build_router(builder *b) {
+    score(b, scheme_named(b->pattern->weights[0]).element);
 }
 
 // Sorts `listed` of the scores, and returns those of the first CHOSEN.
@@ -80,8 +84,8 @@ static view by_choice(const builder *b, view rows) {
     return view_reshape(rows, DIMS(b->rows, CHOSEN, view_length(&rows, 0) / CHOSEN));
 }
 
-static view choices(builder *b) {
-    return intermediate_of(b, F32, DIMS(b->rows, CHOSEN, WIDTH));
+static view choices(builder *b, int64_t width) {
+    return intermediate_of(b, F32, DIMS(b->rows, CHOSEN, width));
 }
 
 // In the variant some are padding.
@@ -91,43 +95,67 @@ static view make_indices(const builder *b) {
 }
 
 // The variant adds each expert's bias.
-static view project(builder *b, int which, view x, view indices) {
+static view project(builder *b, int which, view x, view indices, int64_t width) {
     const bool variant = b->pattern->variant;
-    const view w = weights_of(b, which, DIMS(EXPERTS, WIDTH, b->pattern->depth), between(-0.125, 0.125));
-    step product = expert_matmul_step(half_precision(w.type), x, w, indices, choices(b));
+    const view w = weights_of(b, which, DIMS(EXPERTS, width, view_length(&x, 0)), between(-0.125, 0.125));
+    step product = expert_matmul_step(half_precision(w.type), x, w, indices, choices(b, width));
     product.params.experts.flags = variant ? TM_ROWS_PADDING : 0;
     product.params.experts.padding_index = -variant;
     script_add(b->script, product);
     if (!variant) return product.output;
-    step bias = gather_step(constant(F32, DIMS(EXPERTS, WIDTH), DENSE, SIGNED), indices, choices(b));
+    step bias = gather_step(constant(F32, DIMS(EXPERTS, width), DENSE, SIGNED), indices, choices(b, width));
     bias.params.rows = (tm_rows_params){sizeof(tm_rows_params), TM_ROWS_PADDING, -1};
-    return combine(b, TM_BINARY_ADD, product.output, script_add(b->script, bias), choices(b));
+    return combine(b, TM_BINARY_ADD, product.output, script_add(b->script, bias), choices(b, width));
 }
 
 // The variant's GLU has a limit and an offset.
-void build_expert_glu(builder *b) {
-    const view x = input(b, b->pattern->depth), indices = make_indices(b);
+static void gate(builder *b, int up_weights, view x, view indices, view y) {
+    const int64_t width = view_length(&y, 0) / CHOSEN;
     const view shared = view_reshape(x, DIMS(b->rows, 1, b->pattern->depth));
-    const view gate = project(b, 0, shared, indices), up = project(b, 1, shared, indices);
+    const view gates = project(b, 0, shared, indices, width),
+               up = project(b, up_weights, shared, indices, width);
     const tm_glu_params limited = {0, TM_UNARY_SWISH, 1.702F, 0, 0.75F, 1}, plain = {.function = TM_UNARY_SILU};
-    script_add(b->script, limited_glu_step(b->pattern->variant ? limited : plain, gate, up,
-                                           by_choice(b, result(b, CHOSEN * WIDTH, x))));
+    script_add(b->script, limited_glu_step(b->pattern->variant ? limited : plain, gates, up, by_choice(b, y)));
+}
+
+void build_expert_glu(builder *b) {
+    const view x = input(b, b->pattern->depth);
+    gate(b, 1, x, make_indices(b), result(b, CHOSEN * WIDTH, x));
 }
 
 // Weighs the experts' results, adds them up and adds a residual. The variant adds them one by one, and the
 // residual in place.
-void build_expert_sum(builder *b) {
+static void mix(builder *b, view results, view weights, view spent) {
     const bool variant = b->pattern->variant;
-    const view x = input(b, CHOSEN * b->pattern->depth), weights = input(b, CHOSEN);
     const dims shape = DIMS(b->rows, 1, WIDTH);
     const view residual = view_reshape(input(b, WIDTH), shape);
-    const view results = project(b, 0, by_choice(b, x), make_indices(b));
-    const view terms = combine(b, TM_BINARY_MUL, results, as_column(weights), choices(b));
+    const view terms = combine(b, TM_BINARY_MUL, results, as_column(weights), choices(b, WIDTH));
     view sum = variant
                    ? view_slice(terms, 1, 0, 1)
                    : script_add(b->script, reduce_step(TM_REDUCE_SUM, terms, intermediate_of(b, F32, shape)));
     for (int i = 1; i < CHOSEN && variant; i++)
         sum = combine(b, TM_BINARY_ADD, sum, view_slice(terms, 1, i, 1), intermediate_of(b, F32, shape));
-    combine(b, TM_BINARY_ADD, sum, residual,
-            variant ? residual : view_reshape(result(b, WIDTH, weights), shape));
+    combine(b, TM_BINARY_ADD, sum, residual, variant ? residual : view_reshape(result(b, WIDTH, spent), shape));
+}
+
+void build_expert_sum(builder *b) {
+    const view x = input(b, CHOSEN * b->pattern->depth), weights = input(b, CHOSEN);
+    mix(b, project(b, 0, by_choice(b, x), make_indices(b), WIDTH), weights, weights);
+}
+
+// All the parts in one plan, so that the indices do not exist until it runs. The choice is by other scores than
+// the router's, whose order is not certain. In the variant, padding in other indices leaves out some second
+// halves.
+void build_mixture(builder *b) {
+    enum { HIDDEN = 320 };
+    score(b, F32);
+    const view scores =
+        bound_if_varying(b, operand(F32, DIMS(b->rows, EXPERTS), DENSE, distinct_below(EXPERTS)));
+    view indices;
+    const view picked = choose(b, scores, EXPERTS, &indices), weights = intermediate(b, CHOSEN);
+    script_add(b->script, softmax_step(0.5F, picked, NONE, NONE, weights));
+    const view hidden = bound_if_varying(b, dense_output(DIMS(b->rows, CHOSEN * HIDDEN)));
+    gate(b, 0, input(b, b->pattern->depth), indices, hidden);
+    mix(b, project(b, 1, by_choice(b, hidden), b->pattern->variant ? make_indices(b) : indices, WIDTH), weights,
+        NONE);
 }

@@ -163,6 +163,19 @@ static void build_stack(builder *b) {
     }
 }
 
+// A matmul so deep that backends split it, whose result with a residual the next one normalizes. In the variant
+// the first is a GLU.
+static void build_deep_pair(builder *b) {
+    const view x = input(b, b->pattern->depth), first = project(b, 0, x, intermediate(b, 320));
+    const view middle = bound_if_varying(b, dense_output(DIMS(b->rows, 320)));
+    if (b->pattern->variant)
+        script_add(b->script, glu_step((tm_unary_params){.function = TM_UNARY_SILU}, first,
+                                       project(b, 0, x, intermediate(b, 320)), middle));
+    else
+        add(b, first, input(b, 320), middle);
+    project(b, 1, normalize(b, middle), result(b, 80, x));
+}
+
 // Hosts often leave out the first length of one token's heads until the RoPE needs it.
 static void build_head_norm(builder *b) {
     const view k = input(b, GROUPS * HEAD), unit = intermediate(b, GROUPS * HEAD),
@@ -234,6 +247,8 @@ const pattern patterns[] = {
     {"stack", build_stack, 0, 576, {"q5_0", "q5_K", "q8_0"}, false},
     {"stack-deep", build_stack, 0, 4352, {"q4_K", "q6_K", "q4_0"}, false},
     {"stack-planes", build_stack, 0, 320, {"mxfp4", "u4_g128_zero", "fp8_row"}, false},
+    {"deep-residual-matmul", build_deep_pair, 0, 4160, {"q4_0", "q8_0"}, false},
+    {"deep-glu-matmul", build_deep_pair, 0, 4352, {"q4_K", "f16"}, true},
     {"head-norm-rope", build_head_norm, 2, 0, {0}, false},
     {"head-norm-rope-scatter", build_head_norm, 0, 0, {0}, true},
     {"layer", build_layer, 0, 0, {"q5_0", "q4_0", "q8_0"}, false},
@@ -248,5 +263,7 @@ const pattern patterns[] = {
     {"experts-biased-glu", build_expert_glu, 6, 64, {"q8_0", "q8_0"}, true},
     {"experts-reduce", build_expert_sum, 3, 64, {"q5_0"}, false},
     {"experts-biased-sum", build_expert_sum, 7, 64, {"q4_0"}, true},
+    {"experts-layer", build_mixture, 0, 64, {"gguf_mxfp4", "q8_0"}, false},
+    {"experts-layer-planes", build_mixture, 0, 320, {"mxfp4", "u4_g32_zero"}, true},
 };
 const int pattern_count = COUNT(patterns);

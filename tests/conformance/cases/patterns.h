@@ -51,6 +51,7 @@ void build_shares(builder *b);
 void build_top_softmax(builder *b);
 void build_expert_glu(builder *b);
 void build_expert_sum(builder *b);
+void build_mixture(builder *b);
 
 extern const pattern patterns[];
 extern const int pattern_count;

@@ -23,6 +23,12 @@ DEVICE_INLINE void gate_wait(uint64_t *at, uint32_t round, CALLER) {
     sim_gate_wait(site, at, round & 1);
 }
 
+void *__cvta_shared_to_generic(size_t address); // only the function that the next replaces calls it
+
+DEVICE_INLINE uint8_t *settled_shared(uint8_t *pointer) {
+    return pointer;
+}
+
 DEVICE_INLINE void shared_load_if(bool wanted, uint4 &to, const void *from) {
     if (wanted) to = *(const uint4 *)from;
 }
@@ -64,6 +70,17 @@ DEVICE_INLINE uint32_t counter_read(const uint32_t *counter, CALLER) {
     return *counter;
 }
 
+DEVICE_INLINE void fresh_store(void *to, uint32_t bits, CALLER) {
+    memcpy(sim_aligned(site, to, sizeof bits), &bits, sizeof bits);
+    sim_progress();
+    sim_interleave();
+}
+
+DEVICE_INLINE uint4 fresh_load_if(bool wanted, const void *from, CALLER) {
+    sim_spin("fresh_load_if", site);
+    return wanted ? *(const uint4 *)from : uint4{};
+}
+
 DEVICE_INLINE void pause(uint32_t nanoseconds, CALLER) {
     sim_pass_time("pause", site, 2 * nanoseconds);
 }
@@ -76,7 +93,7 @@ template <int REGISTERS, bool MORE> DEVICE_INLINE void group_set_registers(CALLE
 
 template <int ROWS, bool BF16>
 DEVICE_INLINE void group_multiply(float *sums, uint32_t (*weights)[4], const uint8_t *panel, CALLER) {
-    static_assert(ROWS == 16 || ROWS == 32 || ROWS == 64 || ROWS == 128, "other heights have no instruction");
+    static_assert(ROWS == 32 || ROWS == 64 || ROWS == 128, "other heights have no instruction");
     sim_group_multiply(site, sums, *weights, panel, ROWS, BF16);
 }
 
