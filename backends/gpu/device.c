@@ -1,3 +1,4 @@
+#include <pthread.h>
 #include <stdlib.h>
 
 #include "backend.h"
@@ -33,6 +34,34 @@ static tm_status load_functions(tm_device *device) {
     return TM_OK;
 }
 
+// Devices of one GPU share its context and kernels. Loading those is slow, and each time NVIDIA's driver keeps
+// some of the heap until its own context ends.
+static pthread_mutex_t open_lock = PTHREAD_MUTEX_INITIALIZER;
+static tm_device *open_devices;
+
+static const tm_device *find_open(uint32_t index) {
+    const tm_device *device = open_devices;
+    while (device && device->index != index) device = device->next;
+    return device;
+}
+
+static tm_status attach(tm_device *device) {
+    const tm_device *twin = find_open(device->index);
+    if (twin) {
+        *device = *twin;
+    } else {
+        TM_TRY(gpu_context_open(device->index, &device->context, &device->limits));
+        const tm_status status = GPU_WITHIN(device->context, load_functions(device));
+        if (status != TM_OK) {
+            gpu_context_close(device->context);
+            return status;
+        }
+    }
+    device->next = open_devices;
+    open_devices = device;
+    return TM_OK;
+}
+
 tm_status gpu_device_open(uint32_t index, const tm_device_desc *desc, tm_device **out_device) {
     TM_REQUIRE(out_device);
     tm_host host;
@@ -40,18 +69,26 @@ tm_status gpu_device_open(uint32_t index, const tm_device_desc *desc, tm_device 
     TM_TRY(check_index(index));
     tm_device *device = calloc(1, sizeof *device);
     if (!device) return TM_NO_HOST_MEMORY();
+    device->index = index;
+    pthread_mutex_lock(&open_lock);
+    const tm_status status = attach(device);
     device->host = host;
-    tm_status status = gpu_context_open(index, &device->context, &device->limits);
-    if (status == TM_OK) status = GPU_WITHIN(device->context, load_functions(device));
+    pthread_mutex_unlock(&open_lock);
     if (status == TM_OK)
         *out_device = device;
     else
-        gpu_device_close(device);
+        free(device);
     return status;
 }
 
 void gpu_device_close(tm_device *device) {
-    if (device && device->context) gpu_context_close(device->context);
+    if (!device) return;
+    pthread_mutex_lock(&open_lock);
+    tm_device **link = &open_devices;
+    while (*link != device) link = &(*link)->next;
+    *link = device->next;
+    if (!find_open(device->index)) gpu_context_close(device->context);
+    pthread_mutex_unlock(&open_lock);
     free(device);
 }
 
