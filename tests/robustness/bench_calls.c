@@ -1,6 +1,7 @@
 // bench_calls BACKEND: what a call and a plan cost the host. Each figure is the least of several timings of the
 // calling thread's own processor time.
 #include <dlfcn.h>
+#include <malloc.h>
 #include <math.h>
 #include <time.h>
 
@@ -88,19 +89,30 @@ static void time_bare_launch(uint32_t index, double submit) {
 }
 #endif
 
+// A host makes a plan once, in fresh pages and with other things in the caches. Made again and again, a small
+// one would stay in both and a large one would not.
+static void cool_down(void) {
+    enum { PAST_THE_CACHES = 256 << 20, LINE = 64 };
+    static volatile char other[PAST_THE_CACHES];
+    malloc_trim(0);
+    for (size_t at = 0; at < sizeof other; at += LINE) other[at]++;
+}
+
 static void time_planning(uint32_t layers) {
     const tm_plan_desc desc = decoder_describe(&model, layers);
-    double least = INFINITY;
-    for (int timing = 0; timing < 10; timing++) {
+    double least[] = {INFINITY, INFINITY};
+    for (int timing = 0; timing < 20; timing++) {
+        const bool cold = timing < 10;
         tm_plan *plan;
+        if (cold) cool_down();
         const double start = now();
         DO(tm_plan_create(model.context, &desc, NULL, &plan));
-        least = fmin(least, now() - start);
+        least[cold] = fmin(least[cold], now() - start);
         tm_plan_destroy(model.context, plan);
     }
     free((void *)desc.ops);
-    printf("%-12s %8.3f ms for %u ops, %.0f ns an op\n", "plan_create", least / 1e6, desc.op_count,
-           least / desc.op_count);
+    printf("%-12s %8.3f ms for %u ops, and %.3f ms when repeated\n", "plan_create", least[true] / 1e6,
+           desc.op_count, least[false] / 1e6);
 }
 
 int main(int argc, char **argv) {
