@@ -163,6 +163,28 @@ static void build_stack(builder *b) {
     }
 }
 
+// More of the same, so that whatever a backend hands from one to the next is used again. One is a GLU, one adds
+// an earlier result, and one its own input.
+static void build_tall_stack(builder *b) {
+    const int64_t width = b->pattern->depth;
+    view x = input(b, width), earlier = x;
+    for (int i = 0; i < 8; i++) {
+        const view y = bound_if_varying(b, dense_output(DIMS(b->rows, width))), source = x;
+        view products[2];
+        for (int p = 0; p < (i == 2 ? 2 : 1); p++)
+            products[p] = script_add(
+                b->script, matmul_step(TM_PRECISION_INT8, source,
+                                       weights_of(b, i % 3, DIMS(width, width), between(-0.125, 0.125)),
+                                       i == 2 || i == 3 || i == 6 ? intermediate(b, width) : y));
+        if (i == 2)
+            script_add(b->script,
+                       glu_step((tm_unary_params){.function = TM_UNARY_SILU}, products[0], products[1], y));
+        if (i == 3 || i == 6) add(b, products[0], i == 3 ? earlier : source, y);
+        earlier = source;
+        x = y;
+    }
+}
+
 // A matmul so deep that backends split it, whose result with a residual the next one normalizes. In the variant
 // the first is a GLU.
 static void build_deep_pair(builder *b) {
@@ -247,6 +269,7 @@ const pattern patterns[] = {
     {"stack", build_stack, 0, 576, {"q5_0", "q5_K", "q8_0"}, false},
     {"stack-deep", build_stack, 0, 4352, {"q4_K", "q6_K", "q4_0"}, false},
     {"stack-planes", build_stack, 0, 320, {"mxfp4", "u4_g128_zero", "fp8_row"}, false},
+    {"stack-tall", build_tall_stack, 0, 256, {"q4_0", "q4_K", "q8_0"}, false},
     {"deep-residual-matmul", build_deep_pair, 0, 4160, {"q4_0", "q8_0"}, false},
     {"deep-glu-matmul", build_deep_pair, 0, 4352, {"q4_K", "f16"}, true},
     {"head-norm-rope", build_head_norm, 2, 0, {0}, false},
