@@ -96,6 +96,8 @@ static bool lay_walk(const gpu_emitter *emitter, const tm_node *node, gpu_kernel
     *out_flat = node->code == TM_OP_COPY && gpu_course_flatten(&course);
     gpu_formation formation = gpu_formation_of(&course, PIECE_RUNS);
     args->skewed = formation.skewed = node->code == TM_OP_COPY && gpu_course_skews(&course);
+    // A small team's runs share their lines of a tile, so the later ones need not wait for the memory.
+    if (kernel == GPU_KERNEL_decode_tiles) formation.team_shift = (int)tm_min(formation.team_shift, 2);
     if (kernel == GPU_KERNEL_encode_blocks)
         formation.team_shift = (int)tm_max(
             formation.team_shift, gpu_shift_to_reach(tm_format_of(node->output.type).elements / PIECE_LENGTH));

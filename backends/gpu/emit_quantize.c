@@ -107,7 +107,9 @@ static gpu_kernel flat_kernel_for(const gpu_quantize_args *args) {
 }
 
 static gpu_kernel kernel_for(const gpu_quantize_args *args) {
+    if (holds(assume_nvfp4_rows, args)) return GPU_KERNEL_quantize_nvfp4_rows;
     if (holds(assume_nibble_rows, args)) return GPU_KERNEL_quantize_nibble_rows;
+    if (holds(assume_signed_nibble_rows, args)) return GPU_KERNEL_quantize_signed_nibble_rows;
     if (holds(assume_square_rows, args)) return GPU_KERNEL_quantize_square_rows;
     return holds(assume_quantize_rows, args) ? GPU_KERNEL_quantize_rows : GPU_KERNEL_quantize;
 }

@@ -12,7 +12,7 @@ static gpu_key_lists lists_of(const gpu_top_k_args *args, int64_t span, uint64_t
 // Teams of many threads finish sooner, but search more in all. A lone thread stops once its key is too late to
 // be kept, so only a sort that keeps them all must merge few lists at a time.
 static void form_merge(const gpu_emitter *emitter, gpu_top_k_args *args, int64_t keys) {
-    enum { THREADS_EACH = 4096, SORTING_SHIFT = 2 };
+    enum { THREADS_EACH = 8192, SORTING_SHIFT = 2 };
     const int64_t room = (int64_t)emitter->device->limits.processors * THREADS_EACH;
     args->team_shift = args->merge_shift = (int)tm_min(gpu_shift_to_reach(args->from.count), MAX_TEAM_SHIFT);
     while (args->team_shift && keys << args->team_shift > room) args->team_shift--;

@@ -124,7 +124,7 @@ KERNEL(decode_tiles, gpu_copy_args, GPU_BLOCK_THREADS, 3) {
         at.column &= INT32_MAX; // which spares `%` its case of a sign
         decode_tiled<RUN_LENGTH>(args.x.array, at, values + PIECE_LENGTH - RUN_LENGTH);
     }
-    apply_planes(args, load_planes<PIECE_RUNS>(args, places.x, x), values);
+    apply_planes(args, load_planes<PIECE_RUNS>(args, places.x), values);
     finish_copy<FLOATS, true>(args, places, x, values);
 }
 

@@ -20,14 +20,18 @@ template <bool FLAT> DEVICE_INLINE void cast(const gpu_copy_args &args, const gp
     run_codes runs[PIECE_RUNS];
     float values[PIECE_LENGTH];
     if (!FLAT) prefetch_ahead(args.x, x, args.lead);
+    // Shifting x would wait for its loads, so the planes' then go first.
+    plane_codes<PIECE_RUNS> planes;
+    if (!FLAT) planes = load_planes<PIECE_RUNS>(args, places.x);
     load_codes<ELEMENTS>(args.x, x, runs);
-    const plane_codes<PIECE_RUNS> planes = load_planes<PIECE_RUNS>(args, places.x, x);
+    if (FLAT) planes = load_planes<PIECE_RUNS>(args, places.x);
     decode_runs<ELEMENTS>(args.x.array.type, runs, values);
     apply_planes(given, planes, values);
     finish_copy<ELEMENTS>(args, places, x, values);
 }
 
-KERNEL(cast, gpu_copy_args, GPU_BLOCK_THREADS, 4) {
+// Four blocks would leave too few registers for the places.
+KERNEL(cast, gpu_copy_args, GPU_BLOCK_THREADS, 3) {
     cast<false>(args, args);
 }
 

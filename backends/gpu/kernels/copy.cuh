@@ -28,23 +28,30 @@ template <int RUNS, bool FLAT = false> DEVICE_INLINE copy_places start_copy(cons
 }
 
 // Each run lies in one group of each plane.
-template <int RUNS> struct plane_codes { uint32_t of[WALK_PLANES][RUNS]; };
+template <int RUNS> struct plane_codes {
+    uint32_t of[WALK_PLANES][RUNS];
+    // A byte for each of the first plane's codes: the bits below it. Cutting a zero point out of its byte would
+    // wait for the load.
+    uint32_t shifts;
+};
 
-template <int RUNS>
-DEVICE_INLINE plane_codes<RUNS> load_planes(const gpu_copy_args &args, const place &at, const piece &x) {
+template <int RUNS> DEVICE_INLINE plane_codes<RUNS> load_planes(const gpu_copy_args &args, const place &at) {
     plane_codes<RUNS> codes = {};
-    // Backwards, because cutting a zero point out of its byte waits for the load.
 #pragma unroll
     for (int p = WALK_PLANES - 1; p >= 0; p--) {
         if (p >= args.plane_count) continue;
         const gpu_plane_track &plane = args.planes[p];
         const int64_t row = row_offset_of(plane, at);
         with_width_in<ELEMENTS>(plane.bits, [&](auto bits) {
+            constexpr int BITS = CONSTANT_OF(bits);
 #pragma unroll
-            for (int k = 0; k < RUNS; k++)
-                if (has_lane(x, k * RUN_LENGTH))
-                    codes.of[p][k] = (uint32_t)tm_field_load(CONSTANT_OF(bits), plane.data,
-                                                             group_offset_of(plane, at, row, k));
+            for (int k = 0; k < RUNS; k++) {
+                const int64_t index = group_offset_of(plane, at, row, k);
+                const bool is_uncut = p == 0 && BITS <= 4;
+                codes.of[p][k] = is_uncut ? plane.data[bytes_in<BITS>(index)]
+                                          : (uint32_t)tm_field_load(BITS, plane.data, index);
+                if (is_uncut) codes.shifts |= (uint32_t)index * BITS % 8 << 8 * k;
+            }
         });
     }
     return codes;
@@ -52,7 +59,11 @@ DEVICE_INLINE plane_codes<RUNS> load_planes(const gpu_copy_args &args, const pla
 
 template <int RUNS>
 DEVICE_INLINE void apply_planes(const gpu_copy_args &args, plane_codes<RUNS> codes, float *values) {
-    // One copy of the decoders serves every plane. The codes move up, since registers cannot be indexed.
+    if (args.plane_count && args.planes[0].bits <= 4)
+#pragma unroll
+        for (int k = 0; k < RUNS; k++) codes.of[0][k] >>= codes.shifts >> 8 * k & 7;
+            // One copy of the decoders serves every plane. The codes move up, since registers cannot be
+            // indexed.
 #pragma unroll 1
     for (int p = 0; p < args.plane_count; p++) {
         float factors[RUNS];

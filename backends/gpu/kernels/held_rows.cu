@@ -17,6 +17,7 @@ KERNEL(rms_norm_held, gpu_held_args, MAX_BLOCK_THREADS) {
     start_in_order();
     float x[PIECE_LENGTH], squares = 0;
     load_floats(args.x, piece_of<PIECE_RUNS>(args.x, at), x);
+    replace_outside(at.lanes, 0, x);
 #pragma unroll
     for (const float value : x) squares += value * value;
     const float scale = rsqrtf(sum_of_crew(args.crew, squares) / (float)args.walk.lengths[0] + args.constant);

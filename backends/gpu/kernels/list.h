@@ -5,7 +5,8 @@
 #define GPU_KERNELS(X)                                                                                         \
     X(map) X(map_short) X(move) X(cast) X(decode_blocks) X(decode_tiles) X(encode_blocks)                      \
     X(cast_flat) X(decode_blocks_flat) X(encode_blocks_flat) X(quantize_flat)                                  \
-    X(cast_rows) X(quantize_rows) X(quantize_nibble_rows) X(quantize_square_rows)                              \
+    X(cast_rows) X(quantize_rows) X(quantize_nvfp4_rows) X(quantize_square_rows)                               \
+    X(quantize_nibble_rows) X(quantize_signed_nibble_rows)                                                     \
     X(quantize) X(quantize_nvfp4) X(quantize_nibbles) X(reduce_rows) X(reduce_columns)                         \
     X(spill) X(general_map) X(general_encode) X(general_scales) X(general_fold) X(general_compare)             \
     X(scan_rows) X(scan_columns) X(compare)                                                                    \

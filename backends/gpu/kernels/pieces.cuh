@@ -104,8 +104,8 @@ template <int BITS> DEVICE_INLINE bool is_vectors(const gpu_track &track, const 
            (places % TM_VECTOR_ALIGNMENT(BITS) == 0) & (bits_before<BITS>(part) == 0);
 }
 
-// Loads the words that hold each run, and shifts it out of them. A run's lanes are its first ones, or all of
-// them if the piece IS_WHOLE.
+// Loads the words that hold each run, and shifts it out of them. A run's lanes are its first ones. If the piece
+// IS_WHOLE it has all its lanes, and its runs are whole words apart.
 template <int BITS, bool IS_WHOLE, int RUNS>
 DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
     constexpr int WORDS = (BITS + 3) / 4;
@@ -113,11 +113,11 @@ DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, run_c
     const int early = (int)((uintptr_t)start % 4);
 #pragma unroll
     for (int k = 0; k < RUNS; k++) {
-        const int64_t byte = early + k * bytes_in<BITS>(part.gap);
+        const int64_t apart = k * bytes_in<BITS>(part.gap), byte = early + (IS_WHOLE ? 0 : apart);
         const int shift = (int)(byte & 3) * 8 + (int)bits_before<BITS>(part),
                   count = IS_WHOLE ? RUN_LENGTH : __popc(part.lanes >> k * RUN_LENGTH & ALL_LANES<1>),
                   end = count ? shift + count * BITS : 0;
-        const uint32_t *from = (const uint32_t *)(start - early) + (byte >> 2);
+        const uint32_t *from = (const uint32_t *)(start - early) + ((IS_WHOLE ? apart : byte) >> 2);
         uint32_t words[WORDS + 1];
 #pragma unroll
         for (int i = 0; i <= WORDS; i++)
@@ -130,7 +130,27 @@ DEVICE_INLINE void load_shifted(const gpu_track &track, const piece &part, run_c
     }
 }
 
-// Lanes that are not in memory read as the fill, or as anything if they are of a sub-byte type.
+// The same for a whole piece of 16 bits, in fewer loads, which reach up to PAIR_OVERRUN elements past it. The
+// cache takes a turn for each line of each load, so this pays where a wave has many rows.
+constexpr int PAIR_OVERRUN = 4;
+
+template <int RUNS>
+DEVICE_INLINE void load_shifted_pairs(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
+    const uint8_t *start = run_address<16>(track, part, 0);
+    const int early = (int)((uintptr_t)start % 8);
+#pragma unroll
+    for (int k = 0; k < RUNS; k++) {
+        const uint2 *from = (const uint2 *)(start - early + k * bytes_in<16>(part.gap));
+        const uint2 pairs[] = {from[0], from[1], from[2]};
+        const uint32_t words[] = {pairs[0].x, pairs[0].y, pairs[1].x, pairs[1].y, pairs[2].x, pairs[2].y};
+        const auto word = [&](int i) { return early >= 4 ? words[i + 1] : words[i]; };
+#pragma unroll
+        for (int i = 0; i < 4; i++) runs[k].words[i] = __funnelshift_r(word(i), word(i + 1), 8 * early);
+    }
+}
+
+// Padding reads as the fill, and a piece with no lanes and no padding as zeros. Other lanes that are outside
+// may hold anything.
 template <int BITS, int RUNS>
 DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_codes (&runs)[RUNS]) {
     if (is_vectors<BITS>(track, part)) {
@@ -140,11 +160,17 @@ DEVICE_INLINE void load_runs(const gpu_track &track, const piece &part, run_code
             for (int i = 0; i < (BITS + 3) / 4; i++) runs[k].words[i] = track.fill;
             if (has_lane(part, k * RUN_LENGTH)) load_run<BITS>(run_address<BITS>(track, part, k), runs[k]);
         }
-    } else if (BITS < 32 && track.whole_words && part.lanes == ALL_LANES<RUNS>) {
-        load_shifted<BITS, true>(track, part, runs);
-    } else if constexpr (BITS < 8) {
-        load_shifted<BITS, false>(track, part, runs);
-    } else {
+    } else if (BITS < 8 || (BITS < 32 && track.whole_words && (has_lane(part, 0) || !part.lanes))) {
+        // The team chooses as one, since a wave that went both ways would wait for the memory twice.
+        const int team = part.span.team, spare = part.span.end - RUNS * RUN_LENGTH * team;
+        const bool is_whole = team > 1 && spare >= 0 && part.lanes == ALL_LANES<RUNS>;
+        if (BITS == 16 && is_whole && team <= 4 && spare >= PAIR_OVERRUN)
+            load_shifted_pairs(track, part, runs);
+        else if (is_whole)
+            load_shifted<BITS, true>(track, part, runs);
+        else
+            load_shifted<BITS, false>(track, part, runs);
+    } else if constexpr (BITS >= 8) {
         constexpr int IN_WORD = 32 / BITS;
         for_each_lane<BITS, RUNS>(track, part, [&](int lane, const uint8_t *from) {
             const uint32_t code = load_if<BITS>(part.lanes & 1U << lane, from, track.fill >> (32 - BITS));
@@ -265,6 +291,7 @@ DEVICE_INLINE void load_neighbours(const gpu_walk &walk, const gpu_track &track,
     }
     at.of[0] += (int)member * (PIECE_LENGTH - RUN_LENGTH);
     at.step = RUN_LENGTH;
+    at.spacing = PIECE_LENGTH;
     decode_runs<FLOATS>(track.array.type, runs, values);
     if (at.is_flat) return;
     const int inside = at.length - at.of[0];

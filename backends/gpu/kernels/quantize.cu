@@ -30,7 +30,8 @@ DEVICE_INLINE void store_zero(const gpu_quantize_args &args, const place &at, in
         uint32_t byte = code;
         for (int i = 1; i <= others; i++)
             byte |= value_of_lane(code, (int)threadIdx.x % WAVE + i * apart) << i * bits;
-        if (at.is_flat || (first >= 0 && last < team && at.team_column + last * PIECE_LENGTH < at.length)) {
+        if (at.is_flat ||
+            (first >= 0 && last < team && at.of[0] + (others - before) * apart * PIECE_LENGTH < at.length)) {
             if (writes && !before) zeros[index * bits >> 3] = (uint8_t)byte;
             return;
         }
@@ -45,7 +46,7 @@ DEVICE_INLINE group_steps settle_at(const gpu_quantize_args &args, const place &
     const bool is_inside = at.lanes >> run * RUN_LENGTH,
                writes = is_inside && (args.crew.is_block ? threadIdx.x : team_member(args.crew.shift)) == 0;
     const auto offset_in = [&](const gpu_plane_track &plane) {
-        return is_inside ? group_offset_of(plane, at, row_offset_of(plane, at), run) : 0;
+        return group_offset_of(plane, at, row_offset_of(plane, at), run);
     };
     const int64_t zero_at = quantizer.zero_type ? offset_in(args.zeros) : 0;
     const group_steps group = settle_group(quantizer, range, outer, offset_in(args.scales), zero_at, writes);
@@ -166,5 +167,7 @@ KERNEL(quantize_flat, gpu_quantize_args, MAX_BLOCK_THREADS) {
 ASSUMING_KERNEL(quantize_nvfp4, assume_nvfp4, true)
 ASSUMING_KERNEL(quantize_nibbles, assume_nibbles_with_zeros, true)
 ASSUMING_KERNEL(quantize_rows, assume_quantize_rows, false)
+ASSUMING_KERNEL(quantize_nvfp4_rows, assume_nvfp4_rows, false)
 ASSUMING_KERNEL(quantize_nibble_rows, assume_nibble_rows, false)
+ASSUMING_KERNEL(quantize_signed_nibble_rows, assume_signed_nibble_rows, false)
 ASSUMING_KERNEL(quantize_square_rows, assume_square_rows, false)

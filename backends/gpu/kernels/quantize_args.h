@@ -31,7 +31,7 @@ typedef struct gpu_quantize_args {
     gpu_plane_track scales, zeros;
 } gpu_quantize_args;
 
-// These two formats have the most arithmetic for their bytes, so each has a flat kernel of its own.
+// These two formats have the most arithmetic for their bytes, so each has kernels of its own.
 
 TM_INLINE void assume_nvfp4(gpu_quantize_args *args) {
     gpu_quantizer *quantizer = &args->quantizer;
@@ -61,11 +61,26 @@ TM_INLINE void assume_quantize_matrix(gpu_quantize_args *args, int team_shift, i
 
 TM_INLINE void assume_quantize_rows(gpu_quantize_args *args) {
     assume_quantize_matrix(args, MAX_TEAM_SHIFT, 0);
+    args->quantizer.has_outer = false;
+    args->piece_groups = 1;
+}
+
+TM_INLINE void assume_nvfp4_rows(gpu_quantize_args *args) {
+    assume_quantize_matrix(args, MAX_TEAM_SHIFT, 0);
+    assume_nvfp4(args);
 }
 
 TM_INLINE void assume_nibble_rows(gpu_quantize_args *args) {
     assume_quantize_rows(args);
     assume_nibbles_with_zeros(args);
+}
+
+TM_INLINE void assume_signed_nibble_rows(gpu_quantize_args *args) {
+    assume_quantize_rows(args);
+    args->quantizer.element = TM_TYPE_I4;
+    args->quantizer.zero_type = TM_TYPE_NONE;
+    args->quantizer.makes_zeros = false;
+    args->y.bits = 4;
 }
 
 // FP8 in groups of 128 x 128, which are never flat.

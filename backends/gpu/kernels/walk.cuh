@@ -24,8 +24,8 @@ struct place {
     uint32_t lanes; // a bit for each of its elements that is inside
     bool is_flat;   // known to the compiler
     // The rest is not for a flat walk.
-    int team, team_column; // the threads in its team, and their first column
-    int length;            // of its row; 0 if it has none
+    int team, spacing; // the threads in its team, and the columns from one's first to the next's
+    int length;        // of its row; 0 if it has none
 };
 
 template <int RUNS> constexpr uint32_t ALL_LANES = ~0U >> (32 - RUNS * RUN_LENGTH);
@@ -53,7 +53,6 @@ DEVICE_INLINE int team_member(int team_shift) {
 
 template <int RUNS> DEVICE_INLINE void move_to_column(const gpu_walk &walk, int column, place &at) {
     at.of[0] = column;
-    at.team_column = column - team_member(walk.team_shift) * RUN_LENGTH;
     at.length = is_row(walk, at) ? walk.lengths[0] : 0;
     at.lanes = at.length ? lanes_within<RUNS>(at, 0, at.length) : 0;
 }
@@ -69,6 +68,7 @@ template <int RUNS, bool FLAT = false> DEVICE_INLINE place place_of_thread(const
     number >>= walk.stack_shift;
     place at = {};
     at.team = 1 << walk.team_shift;
+    at.spacing = RUN_LENGTH;
     at.step = RUN_LENGTH << walk.team_shift;
     const int column =
         take_digit(number, walk.teams) * RUNS * at.step + team_member(walk.team_shift) * RUN_LENGTH;
@@ -108,6 +108,11 @@ DEVICE_INLINE bool holds_index(const gpu_track &track, int dimension, int index)
     return index >= track.begin[dimension] && index < track.end[dimension];
 }
 
+// From the team's first column to the thread's. It is found anew, since keeping it would take a register.
+DEVICE_INLINE int columns_before(const place &at) {
+    return (thread_index() & (at.team - 1)) * at.spacing;
+}
+
 // A team's pieces together, if the row has no gaps. Its elements from `begin` to before `end` are in memory.
 struct team_span {
     int64_t offset;
@@ -120,23 +125,24 @@ struct piece {
     int gap;        // from one run to the next
     uint32_t lanes; // a bit for each element that is in memory
     bool is_flat;
-    team_span span; // only for storing
+    team_span span; // all zeros if the runs are not of one row
 };
 
 template <int RUNS> DEVICE_INLINE piece piece_of(const gpu_track &track, const place &at) {
     const int64_t offset = offset_of(track, at);
     if (at.is_flat) return {offset, at.step, at.lanes, true};
+    const int before = columns_before(at), team_column = at.of[0] - before;
     piece part = {offset,
                   at.step * track.strides[0],
                   at.lanes,
                   false,
-                  {offset - (at.of[0] - at.team_column), -at.team_column, at.length - at.team_column, at.team}};
+                  {offset - before, -team_column, at.length - team_column, at.team}};
     if (!track.is_padded) return part;
     const bool holds_row =
         holds_index(track, 1, at.of[1]) & holds_index(track, 2, at.of[2]) & holds_index(track, 3, at.of[3]);
     part.lanes &= holds_row ? lanes_within<RUNS>(at, track.begin[0], track.end[0]) : 0;
     part.span.begin += track.begin[0];
-    part.span.end = (holds_row ? min(at.length, track.end[0]) : 0) - at.team_column;
+    part.span.end = (holds_row ? min(at.length, track.end[0]) : 0) - team_column;
     return part;
 }
 
@@ -158,15 +164,18 @@ DEVICE_INLINE int64_t add_group(const gpu_plane_track &plane, int dimension, int
 // Where a row's groups start in a plane.
 DEVICE_INLINE int64_t row_offset_of(const gpu_plane_track &plane, const place &at) {
     if (at.is_flat) return 0;
-    const int64_t offset = add_group(plane, 1, at.of[1], 0);
-    return at.of[2] | at.of[3] ? add_group(plane, 3, at.of[3], add_group(plane, 2, at.of[2], offset)) : offset;
+    const int64_t offset = add_group(plane, 1, at.lanes ? at.of[1] : 0, 0);
+    return (at.of[2] | at.of[3]) && at.lanes
+               ? add_group(plane, 3, at.of[3], add_group(plane, 2, at.of[2], offset))
+               : offset;
 }
 
-// Where the group of a thread's run is in a plane.
+// Where the group of a thread's run is in a plane. A run that is outside gets some other group's place.
 DEVICE_INLINE int64_t group_offset_of(const gpu_plane_track &plane, const place &at, int64_t row_offset,
                                       int run) {
     const int column = at.of[0] + run * at.step;
-    return at.is_flat ? (uint32_t)divided(column, plane.groups[0]) : add_group(plane, 0, column, row_offset);
+    if (at.is_flat) return (uint32_t)divided(column, plane.groups[0]);
+    return add_group(plane, 0, at.lanes >> run * RUN_LENGTH & 1 ? column : 0, row_offset);
 }
 
 DEVICE_INLINE tm_range value_across(tm_range range, int distance) {

@@ -116,6 +116,7 @@ TM_INLINE void assume_copy_rows(gpu_copy_args *args) {
     assume_no_gaps(&args->y);
     assume_no_gaps(&args->x);
     args->skewed = false;
+    args->code = TM_OP_COPY;
 }
 
 // Threads that combine their values: the first `1 << shift` of a team and each such number after, or the block.
