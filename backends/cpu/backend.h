@@ -8,6 +8,7 @@
 
 #include "memory.h"
 #include "ops/kernel.h"
+#include "team.h"
 
 struct tm_device {
     const cpu_isa *isa;
@@ -15,7 +16,7 @@ struct tm_device {
 
 struct tm_stream {
     tm_device *device;
-    int threads;
+    cpu_team team;
     cpu_fault fault;
     cpu_memory scratch;    // lent to runs that bring none
     cpu_memory workspaces; // one for each thread

@@ -1,8 +1,8 @@
-// Buffers and transfers. All three spaces are the host's memory, and the packed layout is the plain one.
+// Buffers and transfers. All three spaces are the host's memory.
 #include <stdlib.h>
 
 #include "backend.h"
-#include "team.h"
+#include "ops/packed.h"
 
 struct tm_buffer {
     tm_space space;
@@ -44,13 +44,51 @@ tm_status cpu_buffer_info(const tm_buffer *buffer, tm_buffer_info *out_info) {
     return tm_struct_fill(out_info, &info, sizeof info, "tm_buffer_info");
 }
 
-static tm_status transfer(const tm_stream *stream, void *to, const void *from, uint64_t bytes) {
+enum { PIECE_BYTES = 2 << 20 }; // of a transfer, for one thread: enough to repay waking it
+
+// The device's side may be a packed operand with bands, which pieces then do not split.
+typedef struct move {
+    uint8_t *to;
+    const uint8_t *from;
+    const tm_operand *packs, *unpacks;
+    int64_t bytes, piece_bytes;
+    int64_t skew; // how far into its piece the first byte is
+} move;
+
+static void move_piece(const void *context, int64_t number) {
+    const move *all = context;
+    const int64_t first = tm_max(number * all->piece_bytes - all->skew, 0);
+    const int64_t bytes = tm_min((number + 1) * all->piece_bytes - all->skew, all->bytes) - first;
+    if (all->packs)
+        cpu_packed_store(all->packs, all->to + first, all->from + first, bytes);
+    else if (all->unpacks)
+        cpu_packed_load(all->unpacks, all->from + first, all->to + first, bytes);
+    else
+        memmove(all->to + first, all->from + first, (size_t)bytes);
+}
+
+// `packed` is the operand that `to` or `from` is in, or NULL.
+static tm_status transfer_for(tm_stream *stream, const tm_operand *packed, bool writes, void *to,
+                              const void *from, uint64_t bytes) {
     TM_REQUIRE(stream);
     if (bytes == 0) return TM_OK;
     TM_REQUIRE(to);
     TM_REQUIRE(from);
-    cpu_team_copy(stream->threads, to, from, bytes);
+    const bool apart = (uintptr_t)to - (uintptr_t)from >= bytes && (uintptr_t)from - (uintptr_t)to >= bytes;
+    move all = {
+        .to = to, .from = from, .bytes = (int64_t)bytes, .piece_bytes = apart ? PIECE_BYTES : (int64_t)bytes};
+    if (packed && cpu_banded_rows(packed)) {
+        if (!apart) return TM_INVALID("the host's bytes overlap the packed tensor's");
+        *(writes ? &all.packs : &all.unpacks) = packed;
+        all.piece_bytes = tm_round_up(PIECE_BYTES, CPU_BAND * tm_bytes_of(packed->type, tm_length(packed, 0)));
+        all.skew = (int64_t)((uintptr_t)(writes ? to : from) - packed->address) % all.piece_bytes;
+    }
+    cpu_team_share(&stream->team, tm_ceil_div(all.skew + all.bytes, all.piece_bytes), move_piece, &all);
     return TM_OK;
+}
+
+static tm_status transfer(tm_stream *stream, void *to, const void *from, uint64_t bytes) {
+    return transfer_for(stream, NULL, false, to, from, bytes);
 }
 
 tm_status cpu_buffer_write(tm_stream *stream, tm_buffer *to, uint64_t offset, const void *from,
@@ -98,7 +136,8 @@ tm_status cpu_packed_write(tm_stream *stream, const tm_tensor *to, uint32_t plan
     tm_operand operand;
     TM_TRY(
         tm_kit_read_packed_range(cpu_target(stream->device), to, plane, offset, from, bytes, &room, &operand));
-    return transfer(stream, (void *)(tm_operand_array(&operand, plane)->address + offset), from, bytes);
+    const tm_operand *array = tm_operand_array(&operand, plane);
+    return transfer_for(stream, array, true, (void *)(array->address + offset), from, bytes);
 }
 
 tm_status cpu_packed_read(tm_stream *stream, const tm_tensor *from, uint32_t plane, uint64_t offset, void *to,
@@ -108,5 +147,6 @@ tm_status cpu_packed_read(tm_stream *stream, const tm_tensor *from, uint32_t pla
     tm_operand operand;
     TM_TRY(
         tm_kit_read_packed_range(cpu_target(stream->device), from, plane, offset, to, bytes, &room, &operand));
-    return transfer(stream, to, (const void *)(tm_operand_array(&operand, plane)->address + offset), bytes);
+    const tm_operand *array = tm_operand_array(&operand, plane);
+    return transfer_for(stream, array, false, to, (const void *)(array->address + offset), bytes);
 }

@@ -50,7 +50,7 @@ tm_status cpu_device_open(uint32_t index, const tm_device_desc *desc, tm_device 
     TM_TRY(find_device(index, &isa));
     tm_device *device = malloc(sizeof *device);
     if (!device) return TM_NO_HOST_MEMORY();
-    device->isa = isa;
+    device->isa = cpu_isa_enable(isa);
     *out_device = device;
     return TM_OK;
 }

@@ -3,7 +3,6 @@
 #include <time.h>
 
 #include "backend.h"
-#include "team.h"
 
 struct tm_event {
     _Atomic int64_t nanoseconds; // 0 until it is recorded
@@ -18,13 +17,14 @@ tm_status cpu_stream_create(tm_device *device, const tm_stream_desc *desc, tm_st
     tm_stream *stream = calloc(1, sizeof *stream);
     if (!stream) return TM_NO_HOST_MEMORY();
     stream->device = device;
-    stream->threads = cpu_team_size(0);
+    cpu_team_resize(&stream->team, 0);
     *out_stream = stream;
     return TM_OK;
 }
 
 void cpu_stream_destroy(tm_stream *stream) {
     if (!stream) return;
+    cpu_team_release(&stream->team);
     cpu_memory_release(&stream->scratch);
     cpu_memory_release(&stream->workspaces);
     free(stream);
@@ -32,7 +32,7 @@ void cpu_stream_destroy(tm_stream *stream) {
 
 tm_status cpu_stream_set_threads(tm_stream *stream, uint32_t count) {
     TM_REQUIRE(stream);
-    stream->threads = cpu_team_size(count);
+    cpu_team_resize(&stream->team, count);
     return TM_OK;
 }
 

@@ -1,129 +1,183 @@
 #include "team.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
-#include "barrier.h"
-#include "ops/planes.h"
+#include "waiting.h"
 
-// Below these, waking or waiting for other threads costs more than they save.
-enum { SHARED_WORK = 8192, SHARED_COPY_BYTES = 4 << 20 };
+enum { MOST_THREADS = 1024, STACK_BYTES = 1 << 20, OPEN = 1 << 30 };
 
-typedef void (*member_function)(void *context, int thread, int threads);
+// ---- PyTorch's OpenMP ----
 
-#ifdef _OPENMP
-#include <omp.h>
+// GNU's entry points, which LLVM's and Intel's runtimes have too.
+typedef struct openmp {
+    void (*parallel)(void (*)(void *), void *, unsigned threads, unsigned flags);
+    int (*thread_number)(void), (*processors)(void), (*usual_threads)(void);
+} openmp;
 
-int cpu_team_size(uint32_t wanted) {
-    return (int)tm_min(wanted ? (int64_t)wanted : omp_get_max_threads(), omp_get_num_procs());
+static openmp host_openmp;
+static pid_t openmp_process;
+
+static void find_openmp(void) {
+    void *torch =
+        dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD); // never closed, since we keep its functions
+    if (!torch) return;
+    const openmp found = {dlsym(torch, "GOMP_parallel"), dlsym(torch, "omp_get_thread_num"),
+                          dlsym(torch, "omp_get_num_procs"), dlsym(torch, "omp_get_max_threads")};
+    if (found.parallel && found.thread_number && found.processors && found.usual_threads) host_openmp = found;
+    openmp_process = getpid();
 }
 
-// GNU OpenMP waits for ever for threads that a fork left behind, so the child of a process that has started a
-// team works alone.
-static bool may_start_team(void) {
-    static _Atomic pid_t starter;
-    pid_t earlier = 0;
-    const pid_t self = getpid();
-    return atomic_compare_exchange_strong(&starter, &earlier, self) || earlier == self;
+// GNU OpenMP waits for ever for threads that a fork left behind, so a child uses its own.
+static bool borrows_threads(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    return pthread_once(&once, find_openmp) == 0 && host_openmp.parallel && openmp_process == getpid();
 }
 
-static void run_members(int threads, member_function member, void *context) {
-    if (threads == 1 || !may_start_team()) {
-        member(context, 0, 1);
-        return;
+typedef struct call {
+    cpu_member member;
+    void *context;
+    int threads;
+} call;
+
+static void join_from_openmp(void *argument) {
+    const call *work = argument;
+    work->member(work->context, host_openmp.thread_number());
+}
+
+// ---- Our own threads ----
+
+struct cpu_pool {
+    cpu_signal round;
+    cpu_signal inside; // the workers that have joined the call, plus OPEN while more may
+    call work;
+    atomic_bool ending;
+    atomic_int numbered;
+    pid_t process;
+    int workers;
+    pthread_t handles[MOST_THREADS];
+};
+
+// Returns whether the call had no place for this thread.
+static bool join_call(cpu_pool *pool, int thread) {
+    unsigned inside = pool->inside.value;
+    do {
+        if (!(inside & OPEN)) return false;
+    } while (!atomic_compare_exchange_weak(&pool->inside.value, &inside, inside + 1));
+    const bool spare = thread >= pool->work.threads;
+    if (!spare) pool->work.member(pool->work.context, thread);
+    if (--pool->inside.value == 0) cpu_signal_wake(&pool->inside);
+    return spare;
+}
+
+static void *work_for(void *argument) {
+    cpu_pool *pool = argument;
+    const int thread = ++pool->numbered;
+    for (unsigned round = pool->round.value; !pool->ending;)
+        round = cpu_signal_wait(&pool->round, round, join_call(pool, thread) ? 0 : CPU_SPINS);
+    return NULL;
+}
+
+static void start_round(cpu_pool *pool) {
+    pool->round.value++;
+    cpu_signal_wake(&pool->round);
+}
+
+// The host's signals are for the host's threads, apart from those of a fault.
+static void start_workers(cpu_pool *pool, int count) {
+    static const int faults[] = {SIGBUS, SIGFPE, SIGILL, SIGSEGV};
+    pthread_attr_t attributes;
+    sigset_t blocked, before;
+    if (pthread_attr_init(&attributes)) return;
+    sigfillset(&blocked);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigdelset(&blocked, faults[i]);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    size_t bytes = 0;
+    if (pthread_attr_getstacksize(&attributes, &bytes) || bytes < STACK_BYTES)
+        pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    while (pool->workers < count && !pthread_create(&pool->handles[pool->workers], &attributes, work_for, pool))
+        pool->workers++;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+void cpu_team_release(cpu_team *team) {
+    cpu_pool *pool = team->pool;
+    if (pool && pool->process == getpid()) {
+        pool->ending = true;
+        start_round(pool);
+        for (int i = 0; i < pool->workers; i++) pthread_join(pool->handles[i], NULL);
     }
-#pragma omp parallel num_threads(threads)
-    member(context, omp_get_thread_num(), omp_get_num_threads());
-}
-#else
-int cpu_team_size(uint32_t wanted) {
-    (void)wanted;
-    return 1;
+    free(pool);
+    team->pool = NULL;
 }
 
-static void run_members(int threads, member_function member, void *context) {
-    (void)threads;
-    member(context, 0, 1);
+// ---- Either ----
+
+static int count_processors(void) {
+    cpu_set_t allowed[8]; // the system refuses a set with fewer places than it has processors
+    return sched_getaffinity(0, sizeof allowed, allowed) ? 1 : CPU_COUNT_S(sizeof allowed, allowed);
 }
-#endif
 
-typedef struct team {
-    const cpu_work *work;
-    cpu_barrier barrier;
-    // Shared passes take these in turn, and each clears the other for the next.
-    struct {
-        _Alignas(CPU_CACHE_LINE) atomic_llong count;
-    } claims[2];
-} team;
+void cpu_team_resize(cpu_team *team, uint32_t wanted) {
+    // An OpenMP runtime may have bound this thread to one processor, and knows how many there were.
+    const bool borrows = borrows_threads();
+    const int64_t most = tm_min(borrows ? host_openmp.processors() : count_processors(), MOST_THREADS);
+    const char *usual = getenv("OMP_NUM_THREADS");
+    int64_t count = wanted;
+    if (!count) count = borrows ? host_openmp.usual_threads() : usual ? strtol(usual, NULL, 10) : 0;
+    team->size = (int)(count > 0 ? tm_min(count, most) : most);
+}
 
-typedef struct member {
-    team *team;
-    cpu_job job;
-    int threads; // in the team; the job's are those that share its pass
-    unsigned shared_passes;
-    enum { NOTHING, ALONE, SHARED } last_pass;
-} member;
-
-// Thread 0 does small passes alone, and a run of those needs no barriers.
-static void run_pass(member *self, void (*pass)(const cpu_job *), double work) {
-    const bool shared = self->threads > 1 && work >= SHARED_WORK;
-    if (self->last_pass == SHARED || (shared && self->last_pass == ALONE))
-        cpu_barrier_wait(&self->team->barrier, self->threads);
-    self->last_pass = shared ? SHARED : ALONE;
-    self->job.threads = shared ? self->threads : 1;
-    if (shared) {
-        self->job.claims = &self->team->claims[self->shared_passes++ % 2].count;
-        if (self->job.thread == 0)
-            atomic_store_explicit(&self->team->claims[self->shared_passes % 2].count, 0, memory_order_relaxed);
+int cpu_team_gather(cpu_team *team) {
+    if (team->size == 1 || borrows_threads()) return team->size;
+    if (team->pool && team->pool->process != getpid()) cpu_team_release(team); // a fork left its threads behind
+    if (!team->pool) {
+        void *memory;
+        if (posix_memalign(&memory, _Alignof(cpu_pool), sizeof(cpu_pool))) return 1;
+        team->pool = memory;
+        *team->pool = (cpu_pool){.process = getpid()};
     }
-    if (shared || self->job.thread == 0) pass(&self->job);
+    if (team->pool->workers < team->size - 1) start_workers(team->pool, team->size - 1);
+    return (int)tm_min(team->size, 1 + team->pool->workers);
 }
 
-static void run_nodes(void *context, int thread, int threads) {
-    const cpu_work *work = ((team *)context)->work;
-    tm_plane_room room;
-    cpu_plane_inputs plane_inputs;
-    tm_node node;
-    member self = {.team = context,
-                   .job = {.node = &node,
-                           .planes = plane_inputs.planes,
-                           .isa = work->isa,
-                           .fault = work->fault,
-                           .staging = work->staging,
-                           .workspace = (float *)(work->workspaces + (uint64_t)thread * work->workspace_bytes),
-                           .thread = thread},
-                   .threads = threads};
-    for (uint32_t n = 0; n < work->program->node_count; n++) {
-        tm_program_resolve(work->program, n, &work->scratch, &room, &node);
-        if (tm_operand_elements(&node.output) == 0) continue;
-        if (node.has_planes) cpu_planes_prepare(&node, &plane_inputs);
-        const cpu_kernel *kernel = cpu_kernel_of(node.code);
-        const cpu_needs needs = kernel->needs(&node);
-        if (kernel->prepare) run_pass(&self, kernel->prepare, needs.prepare_work);
-        run_pass(&self, kernel->run, needs.work);
+void cpu_team_run(cpu_team *team, int threads, cpu_member member, void *context) {
+    call work = {member, context, threads};
+    cpu_pool *pool = team->pool;
+    if (threads == 1) {
+        member(context, 0);
+    } else if (!pool) {
+        host_openmp.parallel(join_from_openmp, &work, (unsigned)threads, 0);
+    } else {
+        pool->work = work;
+        pool->inside.value = OPEN;
+        start_round(pool);
+        member(context, 0);
+        for (unsigned inside = atomic_fetch_sub(&pool->inside.value, OPEN) - OPEN; inside;)
+            inside = cpu_signal_wait(&pool->inside, inside, CPU_SPINS);
     }
 }
 
-void cpu_team_run(int threads, const cpu_work *work) {
-    team shared = {.work = work};
-    run_members(work->most >= SHARED_WORK ? threads : 1, run_nodes, &shared);
+typedef struct tasks {
+    void (*task)(const void *context, int64_t number);
+    const void *context;
+    int64_t count;
+    _Atomic int64_t next;
+} tasks;
+
+static void take_tasks(void *context, int thread) {
+    (void)thread;
+    tasks *all = context;
+    for (int64_t number; (number = all->next++) < all->count;) all->task(all->context, number);
 }
 
-typedef struct copy {
-    char *to;
-    const char *from;
-    int64_t bytes;
-} copy;
-
-static void copy_share(void *context, int thread, int threads) {
-    const copy *whole = context;
-    const int64_t share = tm_round_up(tm_ceil_div(whole->bytes, threads), CPU_CACHE_LINE),
-                  first = thread * share;
-    if (first < whole->bytes)
-        memmove(whole->to + first, whole->from + first, (size_t)tm_min(share, whole->bytes - first));
-}
-
-void cpu_team_copy(int threads, void *to, const void *from, uint64_t bytes) {
-    const bool apart = (uintptr_t)to - (uintptr_t)from >= bytes && (uintptr_t)from - (uintptr_t)to >= bytes;
-    copy whole = {to, from, (int64_t)bytes};
-    run_members(apart && bytes >= SHARED_COPY_BYTES ? threads : 1, copy_share, &whole);
+void cpu_team_share(cpu_team *team, int64_t count, void (*task)(const void *context, int64_t number),
+                    const void *context) {
+    tasks all = {task, context, count, 0};
+    cpu_team_run(team, count > 1 ? cpu_team_gather(team) : 1, take_tasks, &all);
 }

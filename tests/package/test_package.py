@@ -119,7 +119,7 @@ def test_the_archive(tmp_path):
 def test_the_debian_package(tmp_path):
     package = make_package("DEB", "tm-backend_*.deb", tmp_path)
     needs = run("dpkg-deb", "--field", package, "Depends").stdout
-    assert re.search(r"libc6 \(>= 2\.\d+\)", needs) and "libgomp1" in needs
+    assert re.search(r"libc6 \(>= 2\.\d+\)", needs)
     assert not re.search("cuda|nvidia|hip|tm-backend", needs)
     run("dpkg-deb", "--extract", package, tmp_path / "root")
     run(tmp_path / "root/usr/bin/tm", "list")

@@ -19,10 +19,11 @@ endif()
 add_library(package_consumer OBJECT ../package/consumer/host.c ../package/consumer/helpers.c)
 target_link_libraries(package_consumer PRIVATE tm::tm tm::kit)
 
-# What each kind of test runs on. ThreadSanitizer cannot see into OpenMP, and a failure within it ends the process.
+# What each kind of test runs on.
 set(places cpu)
 set(cpu_backend $<TARGET_FILE:tm_backend_cpu>)
-set(cpu_environment OMP_NUM_THREADS=1)
+# glibc would keep an ended thread's stack and its table of thread-local data, which would look like a leak.
+set(cpu_environment GLIBC_TUNABLES=glibc.pthread.stack_cache_size=0)
 if(TARGET tm_backend_cuda)
   set(list ${PROJECT_SOURCE_DIR}/backends/gpu/kernels/list.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${list})

@@ -1,9 +1,4 @@
-// Defines the table that CPU_CODECS names.
 #include "isa.h"
-
-#ifndef CPU_CODECS
-#define CPU_CODECS cpu_codecs_plain
-#endif
 
 // Calls `function` with each element type that is not a float.
 #define OTHER_CASE(id, name, kind, function, ...)                                                              \
@@ -12,7 +7,6 @@
         break;
 #define DECODE_CASE(id, name, kind, ...) OTHER_CASE(id, name, kind, decode_elements, )
 #define ENCODE_CASE(id, name, kind, ...) OTHER_CASE(id, name, kind, encode_elements, )
-#define ENCODE_BLOCK_CASE(id, ...) CPU_TYPE_CASE(id, encode_blocks, from, to, count)
 
 // No element is wider than the limit, which only tells the analyzer that `type` is not a block format.
 TM_INLINE int whole_bits(tm_type type) {
@@ -33,16 +27,10 @@ TM_INLINE void encode_elements(tm_type type, const float *restrict from, void *r
         tm_field_store(whole_bits(type), to, i, tm_element_encode(type, from[i]), false);
 }
 
-TM_INLINE void encode_blocks(tm_type type, const float *restrict from, uint8_t *restrict to, int64_t count) {
-    const tm_format format = tm_format_of(type);
-    for (int64_t i = 0; i < count && format.encodable; i += format.elements, to += format.bytes)
-        tm_block_encode(type, from + i, to);
-}
-
 static void encode(tm_type type, const float *from, void *to, int64_t count) {
     switch (type) {
         TM_ELEMENT_TYPES(ENCODE_CASE)
-        TM_BLOCK_FORMATS(ENCODE_BLOCK_CASE)
+    default: CPU_OWN(cpu_encode_blocks)(type, from, to, count);
     }
 }
 
@@ -120,4 +108,5 @@ static void group_scaled(const float *restrict x, cpu_groups groups, bool whole,
     }
 }
 
-const cpu_codecs CPU_CODECS = {decode, encode, unpack, pack, has_nan, range_add, mx_scaled, group_scaled};
+const cpu_codecs CPU_OWN(cpu_codecs) = {decode,  encode,    unpack,    pack,
+                                        has_nan, range_add, mx_scaled, group_scaled};

@@ -28,4 +28,4 @@ typedef struct cpu_codecs {
                          const float *zero_points, float *to);
 } cpu_codecs;
 
-extern const cpu_codecs cpu_codecs_plain, cpu_codecs_avx2;
+extern const cpu_codecs cpu_codecs_plain, cpu_codecs_avx2, cpu_codecs_avx512;

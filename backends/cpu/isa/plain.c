@@ -1,7 +1,7 @@
 // The primitives in portable C, straight from the kit's description of each format.
 #include <float.h>
 
-#include "isa.h"
+#include "bands.h"
 
 enum { LANES = 8 }; // partial sums that a compiler can keep in vector registers
 
@@ -19,12 +19,10 @@ TM_INLINE void decode_blocks(tm_type type, const uint8_t *block, float *to, int6
         }
 }
 
-#define DECODE_CASE(id, ...) CPU_TYPE_CASE(id, decode_blocks, from, to, count)
-
 static void decode(tm_type type, const void *from, float *to, int64_t count) {
     switch (type) {
         CPU_FLOAT_CASES(decode_floats, from, to, count)
-        TM_BLOCK_FORMATS(DECODE_CASE)
+        CPU_BLOCK_CASES(decode_blocks, from, to, count)
     }
 }
 
@@ -112,20 +110,27 @@ TM_INLINE void multiply_run(tm_type type, const uint8_t *block, int first, const
 
 TM_INLINE void multiply_typed(tm_type type, const cpu_matrix *w, const cpu_span *x, int64_t span_stride,
                               int64_t tokens, float *y) {
-    for (int64_t row = 0; row < w->rows; row++)
-        for (int64_t k = 0; k < w->columns; k += TM_SCALE_RUN)
-            multiply_run(type, w->data + row * w->row_bytes + tm_bytes_of(type, k),
-                         (int)(k % tm_format_of(type).elements), x + k / CPU_SPAN * span_stride,
-                         (int)(k % CPU_SPAN), tokens, y + row);
+    const int elements = tm_format_of(type).elements;
+    uint8_t blocks[CPU_MAX_SPAN_BYTES];
+    for (int row = 0; row < w->rows; row++)
+        for (int64_t first = 0; first < w->columns; first += CPU_SPAN) {
+            const int count = (int)tm_min(CPU_SPAN, w->columns - first);
+            cpu_band_read(type, cpu_tile_at(w, row, first), row % CPU_BAND, count / elements, blocks);
+            for (int k = 0; k < count; k += TM_SCALE_RUN)
+                multiply_run(type, blocks + tm_bytes_of(type, k), k % elements,
+                             x + first / CPU_SPAN * span_stride, k, tokens, y + row);
+        }
 }
 
-static void multiply_int8(const cpu_matrix *w, const cpu_span *x, int64_t span_stride, int64_t tokens,
-                          float (*y)[CPU_PANEL]) {
-    switch (w->type) { CPU_INT8_CASES(multiply_typed, w, x, span_stride, tokens, (float *)y) }
+static void multiply_int8(const cpu_matrix *w, const cpu_scales *scales, const cpu_span *x, int64_t span_stride,
+                          int64_t tokens, float (*y)[CPU_PANEL]) {
+    (void)scales;
+    switch (w->type) { CPU_BLOCK_CASES(multiply_typed, w, x, span_stride, tokens, (float *)y) }
 }
 
 const cpu_isa cpu_isa_plain = {.name = "plain",
                                .codecs = &cpu_codecs_plain,
+                               .loops = &cpu_loops_plain,
                                .decode = decode,
                                .encode = encode,
                                .exp_sum = exp_sum,

@@ -1,10 +1,14 @@
 // ATTENTION and PAGED_ATTENTION with a running softmax. A task is a tile of queries that share a key head; it
 // takes the keys a block at a time, and skips those at a block's ends that all its queries mask.
+//
+// If there are few tiles and many keys, a first pass gives each part of the keys a task, and the second joins
+// those.
 #include <tm/kit/paged.h>
 
 #include "rows.h"
 
 enum { QUERIES = 48, KEYS = 128 };
+enum { FEW_TILES = 48, WANTED_TASKS = 96, PART_KEYS = 2 * KEYS, MANY_KEYS = 2 * PART_KEYS };
 enum { Q, K, V, MASK, SINKS };
 enum { LONG_PAGE = 16 }; // shorter ones are gathered, since the inner loops would have too little to do
 
@@ -14,6 +18,8 @@ typedef struct tile {
     int64_t batch, key_head, count;
     int64_t first_token, token_count, keys; // of the batch's sequence
     float scale, value_scale;
+    int64_t parts, part;  // of the keys
+    int64_t most_queries; // in any tile
     int64_t heads[QUERIES], tokens[QUERIES];
     float maxima[QUERIES], sums[QUERIES];
     const float *masks[QUERIES];
@@ -44,9 +50,10 @@ static void start_tile(const cpu_job *job, tile *t) {
     for (int64_t i = 0; i < t->count; i++) {
         cpu_row_load(job->isa, cpu_last_row(q, query_offset(q, t, i)), t->queries + i * tm_length(q, 0));
         // A sink is a key whose value is zero.
-        t->maxima[i] = tm_operand_present(sinks) ? tm_float_load(sinks->type, (const void *)sinks->address,
-                                                                 t->heads[i] * sinks->strides[0])
-                                                 : -INFINITY;
+        t->maxima[i] =
+            tm_operand_present(sinks) && t->part == 0
+                ? tm_float_load(sinks->type, (const void *)sinks->address, t->heads[i] * sinks->strides[0])
+                : -INFINITY;
         t->sums[i] = t->maxima[i] == -INFINITY ? 0 : 1;
     }
     memset(t->outputs, 0, (size_t)(t->count * tm_length(&job->node->output, 0)) * sizeof(float));
@@ -92,14 +99,10 @@ static void weigh(const cpu_job *job, tile *t, int64_t query, range live) {
         for (int64_t i = 0; i < count; i++) s[i] = tanhf(scale * s[i] / softcap);
         scale = softcap;
     }
-    // A masked key's product may be a NaN. Clearing its bits, unlike a branch, vectorizes.
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++)
-        s[i] = tm_f32_from_bits(tm_f32_bits(scale * s[i]) & -(uint32_t)(mask[i] != -INFINITY)) + mask[i];
-    const float most = cpu_max(s, count);
+    const float most = job->isa->loops->score(s, scale, mask, true, s, count);
     if (most > t->maxima[query]) {
         const float shrink = expf(t->maxima[query] - most);
-        for (int64_t e = 0; e < width; e++) t->outputs[query * width + e] *= shrink;
+        job->isa->loops->scale(t->outputs + query * width, shrink, width);
         t->sums[query] *= shrink;
         t->maxima[query] = most;
     }
@@ -164,8 +167,11 @@ static void multiply(const cpu_job *job, tile *t, int input, int64_t first, int6
 }
 
 static void attend(const cpu_job *job, tile *t) {
-    const int64_t limit = visible_keys(job->node, t, t->count - 1).end;
-    for (int64_t first = visible_keys(job->node, t, 0).begin; first < limit; first += KEYS) {
+    const int64_t begin = visible_keys(job->node, t, 0).begin,
+                  end = visible_keys(job->node, t, t->count - 1).end;
+    const int64_t share = tm_round_up(tm_ceil_div(tm_max(end - begin, 0), t->parts), KEYS);
+    const int64_t limit = tm_min(begin + (t->part + 1) * share, end);
+    for (int64_t first = begin + t->part * share; first < limit; first += KEYS) {
         const range live = load_masks(job, t, first, tm_min(KEYS, limit - first));
         if (live.begin >= live.end) continue;
         memset(t->scores, 0, (size_t)t->count * KEYS * sizeof(float));
@@ -181,88 +187,169 @@ static void finish_tile(const cpu_job *job, const tile *t) {
     for (int64_t i = 0; i < t->count; i++) {
         float *output = t->outputs + i * width;
         const float scale = t->sums[i] == 0 ? 0 : t->value_scale / t->sums[i];
-        for (int64_t e = 0; e < width; e++) output[e] *= scale;
+        job->isa->loops->scale(output, scale, width);
         cpu_row_store(job->isa, cpu_last_row(y, query_offset(y, t, i)), output);
         if (tm_operand_present(lse))
             ((float *)lse->address)[query_offset(lse, t, i)] = t->maxima[i] + logf(t->sums[i]);
     }
 }
 
-static tile tile_in_workspace(const cpu_job *job) {
-    tile t = {.mask_rows = job->workspace, .scores = job->workspace + QUERIES * KEYS};
+// What one part of the keys gave for one query: its outputs, and then its maximum and sum.
+static float *part_result(const cpu_job *job, const tile *t, int64_t number, int64_t part, int64_t query) {
+    return (float *)job->staging +
+           ((number * t->parts + part) * t->most_queries + query) * (tm_length(&job->node->output, 0) + 2);
+}
+
+static void keep_part(const cpu_job *job, const tile *t, int64_t number) {
+    const int64_t width = tm_length(&job->node->output, 0);
+    for (int64_t i = 0; i < t->count; i++) {
+        float *result = memcpy(part_result(job, t, number, t->part, i), t->outputs + i * width,
+                               (size_t)width * sizeof(float));
+        result[width] = t->maxima[i];
+        result[width + 1] = t->sums[i];
+    }
+}
+
+static void join_parts(const cpu_job *job, tile *t, int64_t number) {
+    const int64_t width = tm_length(&job->node->output, 0);
+    for (int64_t i = 0; i < t->count; i++) {
+        float *outputs = memset(t->outputs + i * width, 0, (size_t)width * sizeof(float)), most = -INFINITY;
+        for (int64_t part = 0; part < t->parts; part++)
+            most = fmaxf(most, part_result(job, t, number, part, i)[width]);
+        t->maxima[i] = most;
+        t->sums[i] = 0;
+        for (int64_t part = 0; part < t->parts; part++) {
+            const float *result = part_result(job, t, number, part, i);
+            const float weight = most == -INFINITY ? 1 : expf(result[width] - most);
+            for (int64_t e = 0; e < width; e++) outputs[e] += weight * result[e];
+            t->sums[i] += weight * result[width + 1];
+        }
+    }
+}
+
+typedef struct layout {
+    int64_t key_heads, sharing; // heads that share a key head
+    int64_t tiles;              // for one key head: of one sequence, or if paged of them all
+    int64_t count, parts;       // of all the tiles, and of each one's keys
+    int64_t most_keys, most_queries;
+} layout;
+
+static layout layout_of(const tm_node *node) {
+    const tm_operand *y = &node->output, *k = &node->inputs[K];
+    const bool paged = node->code == TM_OP_PAGED_ATTENTION;
+    const tm_batch batch = paged ? tm_batch_of(node) : (tm_batch){0};
+    layout shape = {
+        .key_heads = k->shape[paged ? 2 : 1], .most_keys = paged ? batch.most_keys : k->shape[2], .parts = 1};
+    shape.sharing = y->shape[1] / shape.key_heads;
+    shape.most_queries = tm_min(QUERIES, shape.sharing * y->shape[paged ? 0 : 2]);
+    shape.tiles = paged ? tm_batch_tiles(&batch, shape.sharing, QUERIES)
+                        : tm_ceil_div(shape.sharing * y->shape[2], QUERIES);
+    shape.count = (paged ? 1 : y->shape[0]) * shape.key_heads * shape.tiles;
+    if (shape.count < FEW_TILES && shape.most_keys >= MANY_KEYS)
+        shape.parts = tm_min(shape.most_keys / PART_KEYS, WANTED_TASKS / shape.count);
+    return shape;
+}
+
+static tile tile_in_workspace(const cpu_job *job, const layout *shape) {
+    tile t = {.parts = shape->parts,
+              .most_queries = shape->most_queries,
+              .mask_rows = job->workspace,
+              .scores = job->workspace + QUERIES * KEYS};
     t.queries = t.scores + QUERIES * KEYS;
     t.outputs = t.queries + QUERIES * job->node->inputs[K].shape[3];
     t.spare = t.outputs + QUERIES * tm_length(&job->node->output, 0);
     return t;
 }
 
-// Runs the sequence's queries from number `first` on, if it has any. `sharing` heads share a key head.
-static void run_tile(const cpu_job *job, tile *t, int64_t first, int64_t sharing) {
-    t->count = tm_min(QUERIES, sharing * t->token_count - first);
-    if (t->count <= 0) return;
-    for (int64_t i = 0; i < t->count; i++) {
-        t->tokens[i] = (first + i) / sharing;
-        t->heads[i] = t->key_head * sharing + (first + i) % sharing;
-    }
-    start_tile(job, t);
-    attend(job, t);
-    finish_tile(job, t);
+// These two set the tile's sequence and key head, and return the number of its first query.
+static int64_t find_tile(const tm_node *node, const layout *shape, int64_t number, tile *t) {
+    t->mask = &node->inputs[MASK];
+    t->sinks = &node->inputs[SINKS];
+    t->batch = number / shape->tiles / shape->key_heads;
+    t->key_head = number / shape->tiles % shape->key_heads;
+    t->token_count = node->output.shape[2];
+    t->keys = shape->most_keys;
+    t->scale = node->attention.scale;
+    t->value_scale = 1;
+    return number % shape->tiles * QUERIES;
 }
 
-static void run(const cpu_job *job) {
-    const tm_node *node = job->node;
-    const tm_operand *y = &node->output, *k = &node->inputs[K];
-    const int64_t key_heads = k->shape[1], sharing = y->shape[1] / key_heads;
-    const int64_t tiles = tm_ceil_div(sharing * y->shape[2], QUERIES);
-    tile t = tile_in_workspace(job);
-    t.mask = &node->inputs[MASK];
-    t.sinks = &node->inputs[SINKS];
-    t.token_count = y->shape[2];
-    t.keys = k->shape[2];
-    t.scale = node->attention.scale;
-    t.value_scale = 1;
-    CPU_FOR_EACH(task, job, y->shape[0] * key_heads * tiles) {
-        t.batch = task / tiles / key_heads;
-        t.key_head = task / tiles % key_heads;
-        run_tile(job, &t, task % tiles * QUERIES, sharing);
-    }
-}
-
-static void run_paged(const cpu_job *job) {
+static int64_t find_paged_tile(const cpu_job *job, const layout *shape, int64_t number, tile *t) {
     static const tm_operand no_mask;
     const tm_node *node = job->node;
     const tm_batch batch = tm_batch_of(node);
-    for (int32_t b = 0; b < batch.sequences && job->thread == 0; b++)
-        if (tm_batch_has_bad_end(&batch, b)) cpu_fault_raise(job->fault, tm_batch_given_start(&batch, b + 1));
     const tm_head_scales key_scales = tm_head_scales_of(&node->inputs[K]);
     const tm_head_scales value_scales = tm_head_scales_of(&node->inputs[V]);
-    const int64_t key_heads = node->inputs[K].shape[2], sharing = node->output.shape[1] / key_heads;
-    const int64_t tiles = tm_batch_tiles(&batch, sharing, QUERIES);
-    tile t = tile_in_workspace(job);
-    t.mask = &no_mask;
-    t.sinks = &node->inputs[TM_PAGED_SINKS];
-    t.pages = &node->inputs[TM_PAGED_PAGES];
-    CPU_FOR_EACH(task, job, key_heads * tiles) {
-        const int32_t b = tm_batch_find(&batch, task % tiles, sharing, QUERIES);
-        const tm_sequence sequence = tm_batch_sequence(&batch, b);
-        if (sequence.bad_length) cpu_fault_raise(job->fault, sequence.bad_length);
-        t.batch = b;
-        t.key_head = task / tiles;
-        t.first_token = sequence.first_query;
-        t.token_count = sequence.queries;
-        t.keys = sequence.keys;
-        t.scale = node->paged.scale * tm_head_scale(&key_scales, t.key_head);
-        t.value_scale = tm_head_scale(&value_scales, t.key_head);
-        run_tile(job, &t, (task % tiles - tm_batch_first_tile(&batch, b, sharing, QUERIES)) * QUERIES, sharing);
+    for (int32_t b = 0; b < batch.sequences && number == 0; b++)
+        if (tm_batch_has_bad_end(&batch, b)) cpu_fault_raise(job->fault, tm_batch_given_start(&batch, b + 1));
+    const int32_t b = tm_batch_find(&batch, number % shape->tiles, shape->sharing, QUERIES);
+    const tm_sequence sequence = tm_batch_sequence(&batch, b);
+    if (sequence.bad_length) cpu_fault_raise(job->fault, sequence.bad_length);
+    t->mask = &no_mask;
+    t->sinks = &node->inputs[TM_PAGED_SINKS];
+    t->pages = &node->inputs[TM_PAGED_PAGES];
+    t->batch = b;
+    t->key_head = number / shape->tiles;
+    t->first_token = sequence.first_query;
+    t->token_count = sequence.queries;
+    t->keys = sequence.keys;
+    t->scale = node->paged.scale * tm_head_scale(&key_scales, t->key_head);
+    t->value_scale = tm_head_scale(&value_scales, t->key_head);
+    return (number % shape->tiles - tm_batch_first_tile(&batch, b, shape->sharing, QUERIES)) * QUERIES;
+}
+
+// Returns whether the tile has any queries.
+static bool take_tile(const cpu_job *job, const layout *shape, int64_t number, tile *t) {
+    const int64_t first = job->node->code == TM_OP_ATTENTION ? find_tile(job->node, shape, number, t)
+                                                             : find_paged_tile(job, shape, number, t);
+    t->count = tm_min(QUERIES, shape->sharing * t->token_count - first);
+    for (int64_t i = 0; i < t->count; i++) {
+        t->tokens[i] = (first + i) / shape->sharing;
+        t->heads[i] = t->key_head * shape->sharing + (first + i) % shape->sharing;
+    }
+    return t->count > 0;
+}
+
+static void run_parts(const cpu_job *job) {
+    const layout shape = layout_of(job->node);
+    tile t = tile_in_workspace(job, &shape);
+    CPU_FOR_EACH(task, job, shape.count * shape.parts) {
+        if (!take_tile(job, &shape, task / shape.parts, &t)) continue;
+        t.part = task % shape.parts;
+        start_tile(job, &t);
+        attend(job, &t);
+        keep_part(job, &t, task / shape.parts);
+    }
+}
+
+static void run(const cpu_job *job) {
+    const layout shape = layout_of(job->node);
+    tile t = tile_in_workspace(job, &shape);
+    CPU_FOR_EACH(task, job, shape.count) {
+        if (!take_tile(job, &shape, task, &t)) continue;
+        if (shape.parts > 1) {
+            join_parts(job, &t, task);
+        } else {
+            start_tile(job, &t);
+            attend(job, &t);
+        }
+        finish_tile(job, &t);
     }
 }
 
 static cpu_needs needs(const tm_node *node) {
-    const tm_operand *k = &node->inputs[K];
-    const double keys = node->code == TM_OP_ATTENTION ? (double)k->shape[2] : tm_batch_of(node).most_keys;
-    const double widths = (double)(k->shape[3] + tm_length(&node->output, 0));
-    return cpu_needs_per_element(node, 1 + keys / 2, 2 * QUERIES * KEYS + (QUERIES + KEYS) * widths);
+    const layout shape = layout_of(node);
+    const double width = (double)tm_length(&node->output, 0), widths = (double)node->inputs[K].shape[3] + width;
+    cpu_needs result = cpu_needs_per_element(node, 1 + (double)shape.most_keys / 2,
+                                             2 * QUERIES * KEYS + (QUERIES + KEYS) * widths);
+    // Shorter lengths may be cut into parts where these are not.
+    if (shape.most_keys >= MANY_KEYS)
+        result.staging_bytes = WANTED_TASKS * (double)shape.most_queries * (width + 2) * sizeof(float);
+    if (shape.parts > 1) {
+        result.prepare_work = result.work;
+        result.work = (double)(shape.parts * tm_operand_elements(&node->output));
+    }
+    return result;
 }
 
-const cpu_kernel cpu_attention = {.needs = needs, .run = run};
-const cpu_kernel cpu_paged_attention = {.needs = needs, .run = run_paged};
+const cpu_kernel cpu_attention = {.needs = needs, .prepare = run_parts, .run = run};

@@ -58,7 +58,7 @@ static void finish(const cpu_job *job) {
 static cpu_needs needs(const tm_node *node) {
     return (cpu_needs){.staging_bytes = PARTS * sizeof(int64_t[TALLY_WORDS]),
                        .workspace_floats = sizeof(uint64_t[2][CPU_CHUNK]) / (double)sizeof(float),
-                       .prepare_work = 4 * (double)tm_operand_elements(&node->inputs[0])};
+                       .prepare_work = PARTS + 4 * (double)tm_operand_elements(&node->inputs[0])};
 }
 
 const cpu_kernel cpu_compare = {.needs = needs, .prepare = tally_parts, .run = finish};

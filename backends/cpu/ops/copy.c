@@ -150,7 +150,7 @@ static void scatter(const cpu_job *job) {
     for (int64_t task = 0; task < count; task++) {
         cpu_chunk chunk = cpu_chunk_at(&loop, task);
         const int64_t row = table_row(job, &loop, &chunk);
-        if (row < 0 || row % job->threads != job->thread) continue;
+        if (row < 0 || row % job->share_count != job->share) continue;
         chunk.offsets.of[OUTPUT] += row * loop.table_stride;
         convert(job, &loop, &chunk);
     }

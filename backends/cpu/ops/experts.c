@@ -1,6 +1,6 @@
 // EXPERT_MATMUL. The rows of x are staged in the order of their experts, so that an expert's share a pass over
 // its weights.
-#include "matmul.h"
+#include "multiply.h"
 
 enum { OUTPUT, SOURCE, INDEX }; // places in the loop
 
@@ -26,7 +26,7 @@ static grouping group_rows(const cpu_job *job) {
     const tm_operand *y = &job->node->output, *inputs = job->node->inputs;
     const int64_t experts = inputs[1].shape[0];
     grouping groups = {.rows = tm_loop_make(y, y->rank - 1, y, &inputs[0], &inputs[2], NULL),
-                       .order = (int64_t *)(job->workspace + CPU_TILE_WORKSPACE)};
+                       .order = (int64_t *)(job->workspace + CPU_TILE_SPARE + CPU_TILE_SUMS)};
     groups.ends = memset(groups.order + groups.rows.count, 0, (size_t)(experts + 2) * sizeof(int64_t));
     for (int64_t row = 0; row < groups.rows.count; row++) groups.ends[expert_of(job, &groups.rows, row) + 1]++;
     for (int64_t expert = 1; expert <= experts; expert++) groups.ends[expert] += groups.ends[expert - 1];
@@ -35,9 +35,14 @@ static grouping group_rows(const cpu_job *job) {
     return groups;
 }
 
+static cpu_staged staged_of(const cpu_job *job, const grouping *groups) {
+    const int64_t count = groups->rows.count;
+    return cpu_staged_of(job, count, count / tm_max(job->node->inputs[1].shape[0], 1), job->staging);
+}
+
 static void stage(const cpu_job *job) {
     const grouping groups = group_rows(job);
-    const cpu_staged staged = cpu_staged_of(job->node, groups.rows.count);
+    const cpu_staged staged = staged_of(job, &groups);
     CPU_FOR_EACH(token, job, staged.count) {
         cpu_stage_token(job, &staged, tm_loop_offsets(&groups.rows, groups.order[token]).of[SOURCE], token);
     }
@@ -46,31 +51,33 @@ static void stage(const cpu_job *job) {
 // Every token has a task for each panel, but only one that starts a tile has work.
 static void multiply(const cpu_job *job) {
     const grouping groups = group_rows(job);
-    const cpu_staged staged = cpu_staged_of(job->node, groups.rows.count);
+    const cpu_staged staged = staged_of(job, &groups);
     const tm_operand *y = &job->node->output, *w = &job->node->inputs[1];
     const int64_t columns = tm_length(y, 0), panels = tm_ceil_div(columns, CPU_PANEL);
-    int64_t expert = 0; // a thread's tasks come in order
+    float *sums = job->workspace + CPU_TILE_SPARE;
+    int64_t expert = 0;
     CPU_FOR_EACH(task, job, staged.count * panels) {
         const int64_t first = task / panels, column = task % panels * CPU_PANEL;
+        if (expert && first < groups.ends[expert - 1]) expert = 0;
         while (groups.ends[expert] <= first) expert++;
         if ((first - (expert ? groups.ends[expert - 1] : 0)) % CPU_TILE_TOKENS) continue;
         const int64_t tokens = tm_min(CPU_TILE_TOKENS, groups.ends[expert] - first);
         const int64_t count = tm_min(CPU_PANEL, columns - column);
         if (expert < w->shape[0])
-            cpu_multiply_tile(job, &staged, expert * w->strides[0] + column * w->strides[1], count, first,
-                              tokens);
+            cpu_multiply(job, &staged,
+                         (cpu_patch){expert * w->strides[0], expert, column, count, first, tokens}, sums);
         else
-            memset(job->workspace, 0, (size_t)tokens * CPU_PANEL * sizeof(float));
+            memset(sums, 0, (size_t)tokens * CPU_PANEL * sizeof(float));
         for (int64_t t = 0; t < tokens; t++) {
             const int64_t start = tm_loop_offsets(&groups.rows, groups.order[first + t]).of[OUTPUT];
             cpu_row_store(job->isa, cpu_row_at(y, start + column * tm_stride(y, 0), tm_stride(y, 0), count),
-                          job->workspace + t * CPU_PANEL);
+                          sums + t * CPU_PANEL);
         }
     }
 }
 
 static cpu_needs needs(const tm_node *node) {
-    cpu_needs result = cpu_matmul.needs(node);
+    cpu_needs result = cpu_multiply_needs(node);
     const double numbers = (double)tm_operand_elements(&node->inputs[2]) + (double)node->inputs[1].shape[0] + 2;
     result.workspace_floats += numbers * sizeof(int64_t) / sizeof(float);
     return result;

@@ -1,36 +1,26 @@
 // RMS_NORM, a row at a time.
+#include "elementwise.h"
 #include "rows.h"
 
-static float sum_of_squares(const float *x, int64_t count) {
-    enum { LANES = 16 };
-    float lanes[LANES] = {0}, sum = 0;
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES)
-        for (int lane = 0; lane < LANES; lane++) lanes[lane] += x[i + lane] * x[i + lane];
-    for (; i < count; i++) sum += x[i] * x[i];
-    for (int lane = 0; lane < LANES; lane++) sum += lanes[lane];
-    return sum;
+void cpu_normalize(const cpu_isa *isa, const tm_node *node, int64_t x_offset, int64_t weight_offset, float *y,
+                   float *spare) {
+    const cpu_row x = cpu_last_row(&node->inputs[0], x_offset);
+    const tm_operand *weight = &node->inputs[1];
+    const float *weights = tm_operand_present(weight)
+                               ? cpu_row_values(isa, cpu_last_row(weight, weight_offset), spare + x.count)
+                               : NULL;
+    isa->loops->normalize(cpu_row_values(isa, x, spare), weights, node->norm.epsilon, y, x.count);
 }
 
 static void run(const cpu_job *job) {
     const tm_operand *output = &job->node->output, *input = &job->node->inputs[0],
                      *weight = &job->node->inputs[1];
     const tm_loop rows = tm_loop_make(output, output->rank - 1, output, input, weight, NULL);
-    const int64_t count = tm_length(output, 0);
     CPU_FOR_EACH(task, job, rows.count) {
         const tm_offsets at = tm_loop_offsets(&rows, task);
         const cpu_row row = cpu_last_row(output, at.of[0]);
-        const float *x = cpu_row_values(job->isa, cpu_last_row(input, at.of[1]), job->workspace);
-        const float scale = 1 / sqrtf(sum_of_squares(x, count) / (float)count + job->node->norm.epsilon);
         float *y = cpu_row_place(row, job->workspace);
-        if (tm_operand_present(weight)) {
-            const float *w = cpu_row_values(job->isa, cpu_last_row(weight, at.of[2]), job->workspace + count);
-#pragma omp simd
-            for (int64_t i = 0; i < count; i++) y[i] = x[i] * scale * w[i];
-        } else {
-#pragma omp simd
-            for (int64_t i = 0; i < count; i++) y[i] = x[i] * scale;
-        }
+        cpu_normalize(job->isa, job->node, at.of[1], at.of[2], y, job->workspace);
         cpu_row_store(job->isa, row, y);
     }
 }

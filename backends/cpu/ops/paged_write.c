@@ -14,8 +14,9 @@ static void write_head(const cpu_job *job, cpu_row from, cpu_row to, const tm_he
             continue;
         }
         const float *values = cpu_row_values(job->isa, source, job->workspace);
-        for (int64_t i = 0; i < count; i++) job->workspace[i] = tm_steps_in(values[i], scale);
-        cpu_row_cast(job->isa, target, job->workspace);
+        float *scaled = job->workspace + CPU_CHUNK;
+        job->isa->codecs->group_scaled(values, (cpu_groups){count, count}, false, &scale, &(float){0}, scaled);
+        cpu_row_cast(job->isa, target, scaled);
     }
 }
 
@@ -28,7 +29,7 @@ static void run(const cpu_job *job) {
         const int64_t given =
             tm_index_load(slots->type, (const void *)slots->address, token * slots->strides[0]);
         const int64_t slot = cpu_check_index(job->fault, &job->node->rows, given, cache->shape[0] * page_size);
-        if (slot < 0 || slot % job->threads != job->thread) continue;
+        if (slot < 0 || slot % job->share_count != job->share) continue;
         const int64_t offset = slot / page_size * cache->strides[0] + slot % page_size * cache->strides[1];
         for (int64_t head = 0; head < x->shape[1]; head++)
             write_head(job, cpu_last_row(x, token * x->strides[0] + head * x->strides[1]),
@@ -37,7 +38,8 @@ static void run(const cpu_job *job) {
 }
 
 static cpu_needs needs(const tm_node *node) {
-    return (cpu_needs){.workspace_floats = CPU_CHUNK, .work = (double)tm_operand_elements(&node->inputs[0])};
+    return (cpu_needs){.workspace_floats = 2 * CPU_CHUNK,
+                       .work = (double)tm_operand_elements(&node->inputs[0])};
 }
 
 const cpu_kernel cpu_paged_write = {.needs = needs, .run = run};

@@ -76,7 +76,7 @@ static bool choose_groups(const cpu_job *job, const tm_planes *planes, const tm_
     const tm_plane_map *index = &planes->of[0];
     if (piece->axis != planes->rank - 1 || index->group[piece->axis] != 1) return false;
     cpu_row_convert(job->isa, plane_row(planes, index, piece, piece->count),
-                    (cpu_row){TM_TYPE_I32, 0, (uint8_t *)chosen, 1, piece->count});
+                    cpu_row_of(TM_TYPE_I32, chosen, piece->count));
     uint32_t greatest = 0;
     for (int64_t i = 0; i < piece->count; i++)
         greatest = (uint32_t)chosen[i] > greatest ? (uint32_t)chosen[i] : greatest;

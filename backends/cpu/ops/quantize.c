@@ -56,8 +56,6 @@ static void survey_chunk(const cpu_job *job, const float *x, int64_t count, surv
 }
 
 static void survey_parts(const cpu_job *job) {
-    const scheme s = scheme_of(&job->node->output);
-    if (!needs_survey(&s)) return;
     const tm_row_loop loop = tm_row_loop_make(job->node);
     const int64_t chunks = cpu_chunk_count(&loop), share = tm_ceil_div(chunks, SURVEY_PARTS);
     CPU_FOR_EACH(part, job, SURVEY_PARTS) {
@@ -107,31 +105,47 @@ static tile tile_at(const tm_node *node, const scheme *s, int64_t task) {
     return t;
 }
 
-static void set_scales(const cpu_job *job, const scheme *s, const tile *t, float outer, tile_room *room) {
+// Where a plane's values for the tile are: in the plane, or in the room if another tile is to write them.
+static cpu_row held_in(cpu_row plane, const tm_operand_plane *of, const tile *t, tile_room *room) {
+    return of->written && !t->writes_planes ? cpu_row_of(plane.type, room->codes, t->groups) : plane;
+}
+
+static void set_exponents(const cpu_job *job, const scheme *s, const tile *t, tile_room *room) {
     const tm_limits limits = tm_limits_of(job->node->output.type);
-    const tm_type type = t->scales.type;
-    if (!s->scale->written) cpu_row_load_codes(t->scales, room->codes);
-    for (int64_t g = 0; g < t->groups && s->scale->written; g++)
-        room->codes[g] =
-            type == TM_TYPE_E8M0
-                ? tm_mx_scale_within(limits, job->node->quantize.rule, tm_range_peak(room->ranges[g]))
-                : tm_group_scale_within(limits, type, s->zero_point, room->ranges[g], outer);
-    if (s->scale->written && t->writes_planes) cpu_row_cast_codes(t->scales, type, room->codes);
-    for (int64_t g = 0; g < t->groups; g++) {
-        room->exponents[g] = (uint8_t)room->codes[g];
-        room->steps[g] = type == TM_TYPE_E8M0 ? 0 : tm_group_step(type, room->codes[g], outer);
-        room->zero_points[g] = 0;
+    const tm_scale_rule rule = job->node->quantize.rule;
+    const cpu_row exponents = cpu_row_of(TM_TYPE_E8M0, room->exponents, t->groups);
+    if (!s->scale->written) {
+        cpu_row_convert(job->isa, t->scales, exponents);
+        return;
     }
+    for (int64_t g = 0; g < exponents.count; g++)
+        room->exponents[g] = tm_mx_scale_within(limits, rule, tm_range_peak(room->ranges[g]));
+    if (t->writes_planes) cpu_row_convert(job->isa, exponents, t->scales);
+}
+
+// Elements use the scale as its plane holds it.
+static void set_steps(const cpu_job *job, const scheme *s, const tile *t, float outer, tile_room *room) {
+    const cpu_row held = held_in(t->scales, s->scale, t, room);
+    if (s->scale->written) {
+        const tm_limits limits = tm_limits_of(job->node->output.type);
+        const bool has_zero_point = s->zero_point;
+        for (int64_t g = 0; g < held.count; g++)
+            room->steps[g] = tm_positive_nan(
+                tm_group_scale_value(limits, held.type, has_zero_point, room->ranges[g], outer));
+        cpu_row_cast(job->isa, held, room->steps);
+    }
+    cpu_row_load(job->isa, held, room->steps);
+    job->isa->loops->scale(room->steps, outer, held.count);
+    memset(room->zero_points, 0, (size_t)held.count * sizeof(float));
 }
 
 // Elements use the zero point as its plane holds it, which may be rounded.
 static void set_zero_points(const cpu_job *job, const scheme *s, const tile *t, tile_room *room) {
-    cpu_row held = t->zero_points;
+    const cpu_row held = held_in(t->zero_points, s->zero_point, t, room);
     if (s->zero_point->written) {
         const tm_limits limits = tm_limits_of(job->node->output.type);
         for (int64_t g = 0; g < t->groups; g++)
             room->scaled[g] = tm_group_zero_within(limits, room->ranges[g], room->steps[g]);
-        if (!t->writes_planes) held = cpu_row_in(held.type, (uintptr_t)room->codes, 0, 1, t->groups);
         cpu_row_cast(job->isa, held, room->scaled);
     }
     cpu_row_load(job->isa, held, room->zero_points);
@@ -170,7 +184,7 @@ static float settle_outer_scale(const cpu_job *job, const scheme *s, float finit
     float *kept = (float *)s->outer->array.address;
     if (!s->outer->written) return *kept;
     const float outer = tm_outer_scale(job->node->output.type, s->scale->array.type, finite_peak);
-    if (job->thread == 0) *kept = outer;
+    if (job->share == 0) *kept = outer;
     return outer;
 }
 
@@ -186,7 +200,10 @@ static void quantize(const cpu_job *job) {
         const tile t = tile_at(job->node, &s, task);
         for (int64_t g = 0; g < t.groups; g++) room->ranges[g] = s.one_group ? all.range : (tm_range){0, 0};
         if (!s.one_group && needs_ranges(&s)) sweep(job, &t, false, room);
-        set_scales(job, &s, &t, outer, room);
+        if (t.scales.type == TM_TYPE_E8M0)
+            set_exponents(job, &s, &t, room);
+        else
+            set_steps(job, &s, &t, outer, room);
         if (s.zero_point) set_zero_points(job, &s, &t, room);
         sweep(job, &t, true, room);
     }

@@ -1,12 +1,21 @@
 #include "row.h"
 
+#include "packed.h"
+
+enum { CHUNK_BYTES = CPU_CHUNK / CPU_SPAN * CPU_MAX_SPAN_BYTES }; // of blocks
+
 cpu_row cpu_row_at(const tm_operand *operand, int64_t offset, int64_t stride, int64_t count) {
     if (operand->type == TM_TYPE_F32) return cpu_row_in(TM_TYPE_F32, operand->address, offset, stride, count);
-    return cpu_row_in(operand->type, operand->address, offset, stride, count);
+    cpu_row row = cpu_row_in(operand->type, operand->address, offset, stride, count);
+    if (cpu_banded_rows(operand)) row.packed = operand;
+    return row;
 }
 
 cpu_row cpu_row_part(cpu_row row, int64_t skipped, int64_t count) {
-    return cpu_row_in(row.type, (uintptr_t)row.data, row.first + skipped * row.stride, row.stride, count);
+    cpu_row part =
+        cpu_row_in(row.type, (uintptr_t)row.data, row.first + skipped * row.stride, row.stride, count);
+    part.packed = row.packed;
+    return part;
 }
 
 // The elements [begin, end) of a row that are whole units of adjacent elements. A unit is a power of two.
@@ -24,8 +33,25 @@ TM_INLINE void move_fields(int bits, cpu_row from, cpu_row to) {
         tm_field_store(bits, to.data, i * to.stride, tm_field_load(bits, from.data, i * from.stride), false);
 }
 
+// The first `count` elements of a row of blocks, of which one in bands can give up to a chunk.
+static const uint8_t *plain_blocks(cpu_row row, int64_t count, uint8_t spare[CHUNK_BYTES]) {
+    if (!row.packed) return row.data;
+    cpu_packed_load(row.packed, row.data, spare, tm_bytes_of(row.type, count));
+    return spare;
+}
+
 // Between rows of one type of whole bytes or blocks.
 static void move_bytes(cpu_row from, cpu_row to) {
+    if (to.packed) {
+        uint8_t spare[CHUNK_BYTES];
+        cpu_packed_store(to.packed, to.data, plain_blocks(from, to.count, spare),
+                         tm_bytes_of(to.type, to.count));
+        return;
+    }
+    if (from.packed) {
+        cpu_packed_load(from.packed, from.data, to.data, tm_bytes_of(to.type, to.count));
+        return;
+    }
     if (from.stride == 1 && to.stride == 1) {
         memmove(to.data, from.data, (size_t)tm_bytes_of(to.type, to.count));
         return;
@@ -42,7 +68,7 @@ static void move_bytes(cpu_row from, cpu_row to) {
 static void gather_codes(const cpu_isa *isa, cpu_row row, uint8_t *codes) {
     const int bits = tm_bits_of(row.type);
     if (bits >= 8) {
-        move_bytes(row, (cpu_row){row.type, 0, codes, 1, row.count});
+        move_bytes(row, cpu_row_of(row.type, codes, row.count));
         return;
     }
     const middle packs = middle_of(row, CPU_PACK);
@@ -57,8 +83,8 @@ static void gather_codes(const cpu_isa *isa, cpu_row row, uint8_t *codes) {
 
 static void scatter_codes(const cpu_isa *isa, cpu_row row, uint8_t *codes) {
     const int bits = tm_bits_of(row.type);
-    if (bits >= 8) {
-        move_bytes((cpu_row){row.type, 0, codes, 1, row.count}, row);
+    if (bits >= 8 || row.packed) {
+        move_bytes(cpu_row_of(row.type, codes, row.count), row);
         return;
     }
     const middle packs = middle_of(row, CPU_PACK);
@@ -74,27 +100,34 @@ static void scatter_codes(const cpu_isa *isa, cpu_row row, uint8_t *codes) {
 // Only a view can take a part of a block, or skip some of its elements.
 static void load_blocks(const cpu_isa *isa, cpu_row row, float *to) {
     const int elements = tm_format_of(row.type).elements;
+    uint8_t spare[CHUNK_BYTES];
     for (int64_t done = 0; done < row.count;) {
         const cpu_row rest = cpu_row_part(row, done, row.count - done);
         const middle blocks = middle_of(rest, elements);
         if (blocks.begin == 0 && blocks.end > 0) {
-            isa->decode(row.type, rest.data, to + done, blocks.end);
-            done += blocks.end;
+            const int64_t count = row.packed ? tm_min(blocks.end, CPU_CHUNK) : blocks.end;
+            isa->decode(row.type, plain_blocks(rest, count, spare), to + done, count);
+            done += count;
             continue;
         }
         float block[CPU_SPAN];
-        isa->decode(row.type, rest.data, block, elements);
+        isa->decode(row.type, plain_blocks(rest, elements, spare), block, elements);
         for (int64_t i = rest.first; i >= 0 && i < elements && done < row.count; i += row.stride)
             to[done++] = block[i];
     }
 }
 
 static bool is_codes(cpu_row row) {
-    return row.stride == 1 && !tm_is_sub_byte(row.type);
+    return row.stride == 1 && !tm_is_sub_byte(row.type) && !row.packed;
 }
 
 static void load_others(const cpu_isa *isa, cpu_row row, float *to) {
-    for (int64_t done = 0; done < row.count; done += CPU_CHUNK) {
+    // The loops for scaled elements are the faster, for the types that have them.
+    const int64_t runs = row.stride == 1 && !row.first ? row.count / CPU_SCALED_RUN * CPU_SCALED_RUN : 0;
+    const cpu_scaling by_one = {&(float){1}, NULL, runs, runs, 1};
+    const bool started =
+        runs && isa->decode_scaled && isa->decode_scaled(row.type, row.data, &by_one, to, runs);
+    for (int64_t done = started ? runs : 0; done < row.count; done += CPU_CHUNK) {
         uint64_t codes[CPU_CHUNK];
         const cpu_row part = cpu_row_part(row, done, tm_min(CPU_CHUNK, row.count - done));
         if (!is_codes(row)) gather_codes(isa, part, (uint8_t *)codes);
@@ -162,7 +195,6 @@ void cpu_row_cast_codes(cpu_row row, tm_type type, const uint64_t *from) {
 }
 
 void cpu_row_convert(const cpu_isa *isa, cpu_row from, cpu_row to) {
-
     union {
         float values[CPU_CHUNK];
         uint64_t codes[CPU_CHUNK];

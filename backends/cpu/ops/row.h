@@ -11,17 +11,22 @@ typedef struct cpu_row {
     int first; // elements from `data`, for a row that starts within a block or a pack of sub-byte elements
     uint8_t *data;
     int64_t stride, count;
+    const tm_operand *packed; // if it has bands, so that `data` is only where the row would be without them
 } cpu_row;
 
 // `offset` is in elements.
 static inline cpu_row cpu_row_in(tm_type type, uintptr_t address, int64_t offset, int64_t stride,
                                  int64_t count) {
     const int first = (int)(offset & ((tm_is_sub_byte(type) ? CPU_PACK : tm_format_of(type).elements) - 1));
-    return (cpu_row){type, first, (uint8_t *)(address + (uintptr_t)tm_bytes_of(type, offset - first)), stride,
-                     count};
+    return (cpu_row){type,   first, (uint8_t *)(address + (uintptr_t)tm_bytes_of(type, offset - first)),
+                     stride, count, NULL};
 }
 
-// Of an operand's data, without its steps and planes. This backend's packed layout is the plain one.
+static inline cpu_row cpu_row_of(tm_type type, void *data, int64_t count) {
+    return (cpu_row){type, 0, data, 1, count, NULL};
+}
+
+// Of an operand's data, without its steps and planes.
 cpu_row cpu_row_at(const tm_operand *operand, int64_t offset, int64_t stride, int64_t count);
 cpu_row cpu_row_part(cpu_row row, int64_t skipped, int64_t count);
 
@@ -32,7 +37,7 @@ static inline cpu_row cpu_last_row(const tm_operand *operand, int64_t offset) {
 
 // One code of an element type, `count` times.
 static inline cpu_row cpu_row_repeating(tm_type type, const uint64_t *code, int64_t count) {
-    return (cpu_row){type, 0, (uint8_t *)(uintptr_t)code, 0, count};
+    return (cpu_row){type, 0, (uint8_t *)(uintptr_t)code, 0, count, NULL};
 }
 
 // Where to keep a row's values: in the row itself if it is adjacent f32, and otherwise in `spare`.

@@ -26,21 +26,6 @@ cpu_needs cpu_needs_per_element(const tm_node *node, double work, double workspa
                        .work = work * (double)tm_operand_elements(&node->output)};
 }
 
-float cpu_max(const float *values, int64_t count) {
-    enum { LANES = 16 };
-    float lanes[LANES], most = -INFINITY;
-    for (int lane = 0; lane < LANES; lane++) lanes[lane] = -INFINITY;
-    int64_t i = 0;
-    for (; i + LANES <= count; i += LANES) {
-#pragma omp simd
-        for (int lane = 0; lane < LANES; lane++)
-            lanes[lane] = values[i + lane] > lanes[lane] ? values[i + lane] : lanes[lane];
-    }
-    for (; i < count; i++) most = values[i] > most ? values[i] : most;
-    for (int lane = 0; lane < LANES; lane++) most = lanes[lane] > most ? lanes[lane] : most;
-    return most;
-}
-
 int64_t cpu_chunk_count(const tm_row_loop *loop) {
     return loop->rows.count * tm_ceil_div(loop->columns, CPU_CHUNK);
 }

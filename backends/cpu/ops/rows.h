@@ -12,9 +12,6 @@ cpu_matrix cpu_float_matrix(const cpu_job *job, int input, int64_t offset, int64
 // The needs of an op that visits each output element once.
 cpu_needs cpu_needs_per_element(const tm_node *node, double work, double workspace_floats);
 
-// The largest value that is not a NaN, or -infinity.
-float cpu_max(const float *values, int64_t count);
-
 // The tasks of a row loop, and the part of each operand that one of them covers.
 typedef struct cpu_chunk {
     tm_offsets offsets;

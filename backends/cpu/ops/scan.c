@@ -15,6 +15,27 @@ static cpu_line moved(cpu_line line, int64_t by) {
     return line;
 }
 
+// Replaces the terms by their running totals, and returns the last.
+static uint64_t accumulate(cpu_reduction how, bool exclusive, uint64_t total, cpu_terms *terms, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const uint64_t before = total;
+        total = tm_reduce_combine(how.wide, how.function, total, cpu_term(&how, terms, i));
+        cpu_term_set(&how, terms, i, exclusive ? before : total);
+    }
+    return total;
+}
+
+// The usual case, without a trip through integer registers for each term.
+static uint64_t accumulate_sums(bool exclusive, uint64_t start, float *terms, int64_t count) {
+    float total = tm_f32_from_bits((uint32_t)start);
+    for (int64_t i = 0; i < count; i++) {
+        const float before = total;
+        total += terms[i];
+        terms[i] = exclusive ? before : total;
+    }
+    return tm_f32_bits(total);
+}
+
 static void scan_along(const cpu_job *job, const layout *shape, int64_t scan) {
     const cpu_reduction how = shape->how;
     const tm_offsets start = tm_loop_offsets(&shape->scans, scan);
@@ -23,11 +44,9 @@ static void scan_along(const cpu_job *job, const layout *shape, int64_t scan) {
     for (int64_t first = 0; first < shape->terms.count; first += CPU_CHUNK) {
         const cpu_line x = moved(cpu_loop_line(&shape->terms, CPU_OF_X, first, CPU_CHUNK), start.of[CPU_OF_X]);
         cpu_terms_load(job, &how, x, terms);
-        for (int64_t i = 0; i < x.count; i++) {
-            const uint64_t before = total;
-            total = tm_reduce_combine(how.wide, how.function, total, cpu_term(&how, terms, i));
-            cpu_term_set(&how, terms, i, shape->exclusive ? before : total);
-        }
+        total = how.wide == TM_TYPE_F32 && how.function == TM_REDUCE_SUM
+                    ? accumulate_sums(shape->exclusive, total, terms->values, x.count)
+                    : accumulate(how, shape->exclusive, total, terms, x.count);
         cpu_terms_store(job, &how,
                         moved(cpu_loop_line(&shape->terms, CPU_OF_Y, first, CPU_CHUNK), start.of[CPU_OF_Y]),
                         terms);

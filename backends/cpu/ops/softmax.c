@@ -1,10 +1,10 @@
 // SOFTMAX, a row at a time.
 #include "rows.h"
 
-static void softmax(const cpu_isa *isa, float *s, float sink, int64_t count) {
-    const float most = fmaxf(cpu_max(s, count), sink), shift = most == -INFINITY ? 0 : most;
+static void softmax(const cpu_isa *isa, float *s, float highest, float sink, int64_t count) {
+    const float most = fmaxf(highest, sink), shift = most == -INFINITY ? 0 : most;
     const float sum = isa->exp_sum(s, shift, count) + expf(sink - shift), scale = sum == 0 ? 0 : 1 / sum;
-    for (int64_t i = 0; i < count; i++) s[i] *= scale;
+    isa->loops->scale(s, scale, count);
 }
 
 static void run(const cpu_job *job) {
@@ -21,15 +21,10 @@ static void run(const cpu_job *job) {
                                ? tm_float_load(sinks->type, (const void *)sinks->address, at.of[3])
                                : -INFINITY;
         float *s = cpu_row_place(row, job->workspace);
-        if (tm_operand_present(mask)) {
-            const float *m = cpu_row_values(job->isa, cpu_last_row(mask, at.of[2]), job->workspace + count);
-#pragma omp simd
-            for (int64_t i = 0; i < count; i++) s[i] = scale * x[i] + m[i];
-        } else {
-#pragma omp simd
-            for (int64_t i = 0; i < count; i++) s[i] = scale * x[i];
-        }
-        softmax(job->isa, s, sink, count);
+        const float *m = tm_operand_present(mask)
+                             ? cpu_row_values(job->isa, cpu_last_row(mask, at.of[2]), job->workspace + count)
+                             : NULL;
+        softmax(job->isa, s, job->isa->loops->score(x, scale, m, false, s, count), sink, count);
         cpu_row_store(job->isa, row, s);
     }
 }

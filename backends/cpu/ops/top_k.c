@@ -20,15 +20,21 @@ static int64_t take_last(uint64_t *heap, int64_t count) {
 
 static void keep_lowest(const cpu_job *job, cpu_row row, uint64_t *heap, int64_t kept) {
     const uint32_t flags = job->node->top_k.flags;
+    // Most values fail to pass the worst that is kept, which takes less to see than their keys do.
+    const float sign = flags & TM_TOP_K_SMALLEST ? -1 : 1;
+    float bar = NAN;
     for (int64_t i = 0; i < kept; i++) heap[i] = UINT64_MAX;
     for (int64_t first = 0; first < row.count; first += CPU_CHUNK) {
         const cpu_row part = cpu_row_part(row, first, tm_min(CPU_CHUNK, row.count - first));
         const float *values = cpu_row_values(job->isa, part, job->workspace);
         for (int64_t i = 0; i < part.count; i++) {
+            if (sign * values[i] <= bar) continue;
             const uint64_t key = tm_top_k_key(flags, values[i], (uint32_t)(first + i));
             if (key > heap[0]) continue;
             heap[0] = key;
             sift_down(heap, kept, 0);
+            if (heap[0] != UINT64_MAX)
+                bar = sign * tm_float_load(row.type, row.data, (uint32_t)heap[0] * row.stride);
         }
     }
 }
