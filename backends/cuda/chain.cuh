@@ -99,7 +99,7 @@ template <int ROWS, decoder_set SET> DEVICE_INLINE void run_chain(const gpu_chai
     let_next_kernel_start();
     if (wave == 1) {
         gate_init(&control->full[lane], 1);
-        gate_init(&control->empty[lane], ROWS > HELD_ROWS ? GROUP_WAVES : CHAIN_WAVES);
+        gate_init(&control->empty[lane], (ROWS > HELD_ROWS ? GROUP_WAVES : CHAIN_WAVES) * WAVE);
         if (lane < SLOT_GATES) gate_init(&control->slot_full[lane], HOLDS<ROWS> ? GPU_BLOCK_THREADS : 1);
         if (lane < SLOT_GATES)
             gate_init(&control->slot_empty[lane], HOLDS<ROWS> ? STORING_THREADS : CHAIN_WAVES);

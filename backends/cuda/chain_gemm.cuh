@@ -7,8 +7,7 @@
 
 enum { GROUPS = CHAIN_WAVES / GROUP_WAVES };
 
-// Waves past the last band multiply whatever is in their place, since all must keep in step. Those sums are
-// dropped.
+// Waves past the last band get that one again, since all must keep in step. Those sums are dropped.
 DEVICE_INLINE void feed_gemm(const gpu_tiled_args &args, ring_loader &loader) {
     for (int index = blockIdx.x; index < unit_count(args); index += gridDim.x) {
         const gemm_unit unit(args, index);
@@ -17,23 +16,17 @@ DEVICE_INLINE void feed_gemm(const gpu_tiled_args &args, ring_loader &loader) {
         const int band_bytes = unit.product.band_bytes;
         const uint64_t policy = cache_policy(args.row_blocks == 1);
         const uint8_t *const weights[] = {unit.weights(0, 0), unit.weights(0, 1)};
-        const int bands[] = {bands_of(unit.product) - unit.band(0, 0),
-                             bands_of(unit.product) - unit.band(0, 1)};
+        const int lasts[] = {max(bands_of(unit.product) - 1 - unit.band(0, 0), 0),
+                             max(bands_of(unit.product) - 1 - unit.band(0, 1), 0)};
         for (int at = 0; at < size; at += pitch)
 #pragma unroll 1
-            for (int wave = 0; wave < CHAIN_WAVES; wave += GROUP_WAVES) {
+            for (int first = 0; first < CHAIN_WAVES; first += GROUP_WAVES) {
                 const int bytes = min(pitch, size - at);
-                const int counts[] = {max(min(bands[0] - wave, GROUP_WAVES), 0),
-                                      max(min(bands[1] - wave, GROUP_WAVES), 0)};
-                loader.open(2 * GROUP_WAVES * pitch, (counts[0] + counts[1]) * bytes, 0);
+                loader.open(2 * GROUP_WAVES * pitch, 2 * GROUP_WAVES * bytes, 0);
 #pragma unroll
-                for (int which = 0; which < 2; which++) {
-                    const uint8_t *from = weights[which] + (int64_t)wave * band_bytes + at;
-                    const int first = which * GROUP_WAVES * pitch;
-#pragma unroll 1
-                    for (int place = first; place < first + counts[which] * pitch;
-                         place += pitch, from += band_bytes)
-                        loader.copy(place, from, bytes, policy);
+                for (int i = 0; i < 2 * GROUP_WAVES; i++) {
+                    const int which = i / GROUP_WAVES, band = min(first + i % GROUP_WAVES, lasts[which]);
+                    loader.copy(i * pitch, weights[which] + (int64_t)band * band_bytes + at, bytes, policy);
                 }
             }
     }
@@ -127,7 +120,7 @@ DEVICE_INLINE void multiply_unit(const chain_memory &memory, panel_ring<ROWS> &p
                     slices[band], Decoder::WIDE ? chunk + 1 : min(chunk + 1, left - 1), lane);
             group_multiply<ROWS, Decoder::BF16>(sums[band], weights[band],
                                                 panel + chunk % PANEL_STAGE_CHUNKS * panels.PANEL);
-            if (i == 2 * SLICE - 3) memory.give_back(own, lane);
+            if (i == 2 * SLICE - 3) memory.give_back(own);
         }
         // The other group keeps the tensor cores busy over this. Without it the compiler serializes them all.
         group_wait<0>();

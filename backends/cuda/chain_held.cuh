@@ -48,7 +48,6 @@ DEVICE_INLINE void feed_held(const gpu_tiled_args &args, ring_loader &loader) {
     }
 }
 
-// Every lane arrives at their gates, since the race checker does not see that one can speak for its wave.
 struct sum_slots {
     const chain_memory &memory;
     uint32_t used = 0; // through the whole chain
@@ -157,8 +156,8 @@ DEVICE_INLINE void multiply_lines(const gpu_tiled_args &args, const held_unit &u
                 if (chunk + 1 < STEP_CHUNKS) {
                     next = Decoder::template load_chunk<STAGED>(weights, chunk + 1, lane);
                 } else {
-                    memory.give_back(stage++, lane);
-                    if (!turn && skips) memory.give_back(stage++, lane);
+                    memory.give_back(stage++);
+                    if (!turn && skips) memory.give_back(stage++);
                     if (line + 1 < unit.lines || (!turn && twice)) open(stage);
                 }
                 uint32_t decoded[4][4];
@@ -186,7 +185,7 @@ DEVICE_INLINE void pass_lines(const held_unit &unit, const chain_memory &memory,
     const float zeros[HELD_TILES][MMA_SUMS] = {};
 #pragma unroll 1
     for (int line = 0; line < unit.lines; line++) {
-        memory.give_back(stage + line, lane);
+        memory.give_back(stage + line);
         slots.put(zeros, wave, lane);
     }
 }

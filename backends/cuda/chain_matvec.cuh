@@ -100,7 +100,7 @@ DEVICE_INLINE void multiply_bands(const gpu_tiled_args &args, const chain_memory
 #pragma unroll
         for (int chunk = 0; chunk < STEP_CHUNKS; chunk++)
             weights.bits[chunk] = Decoder::template load_chunk<STAGED>(from, min(chunk, last), lane);
-        memory.give_back(stage++, lane);
+        memory.give_back(stage++);
         return weights;
     };
     const auto multiply = [&](const step_weights<Decoder> &weights, int band, int step) {

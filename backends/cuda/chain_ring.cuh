@@ -28,9 +28,10 @@ struct chain_memory {
         return ring + control->offsets[stage % RING_GATES];
     }
 
-    __device__ __forceinline__ void give_back(uint32_t stage, int lane) const {
-        __syncwarp();
-        gate_arrive_if(lane == 0, &control->empty[stage % RING_GATES]);
+    // By every lane, here and at a held matmul's slots: the race checker does not see that one can speak for
+    // its wave.
+    __device__ __forceinline__ void give_back(uint32_t stage) const {
+        gate_arrive(&control->empty[stage % RING_GATES]);
     }
 };
 

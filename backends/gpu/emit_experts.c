@@ -8,7 +8,7 @@ enum {
     MAX_COLUMNS = 1 << 22,
     RUN_LINES = 48, // a matvec's bands at a time, in all its matrices
     FEW_PAIRS = 16,
-    MATVEC_PREFETCH_BYTES = 6144,
+    MATVEC_PREFETCH_BYTES = 2304,
     GEMM_PREFETCH_BYTES = 4096,
 };
 

@@ -3,8 +3,9 @@
 
 enum {
     // How far each wave prefetches ahead. Over the whole chip that is a few microseconds of the memory's work,
-    // which bridges the gap between two kernels, and a fraction of the L2 cache.
-    PREFETCH_BYTES = 6144,
+    // which bridges the gap between two kernels. With more, the loads that a kernel waits for queue behind
+    // them.
+    PREFETCH_BYTES = 3456,
     MAX_BLOCK_BYTES = 1 << 28,
     MAX_BLOCK_BANDS = 160,
 };

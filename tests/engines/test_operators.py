@@ -115,7 +115,8 @@ def test_work_is_shared_with_the_cpu(both, options, tolerance):
 
 def test_experts_stay_on_the_cpu(both, tmp_path):
     mixture = write_model(tmp_path / "mixture.gguf", "--shape", "gpt-oss-20b")
-    servers = both("--model", mixture, "--cpu-moe")
+    # With all of them in use, no rounding can change the choice.
+    servers = both("--model", mixture, "--cpu-moe", "--override-kv", "gpt-oss.expert_used_count=int:32")
     assert error(*(complete(server, PROMPT) for server in servers)) < TOLERANCE
     log = servers[0].stop()
     assert "TM0 ran" in log
