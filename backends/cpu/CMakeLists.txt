@@ -6,6 +6,8 @@ tm_add_module(tm_backend_cpu tm_backend_entry_v1
   ops/multiply.c ops/norm.c ops/packed.c ops/paged_write.c ops/planes.c ops/quantize.c ops/reduce.c ops/rope.c
   ops/row.c ops/rows.c ops/scaled.c ops/scan.c ops/softmax.c ops/terms.c ops/top_k.c)
 target_link_libraries(tm_backend_cpu PRIVATE tm_kit Threads::Threads ${CMAKE_DL_LIBS})
+# The threads of a stream that the host never destroys outlive dlclose, so their code must stay mapped.
+target_link_options(tm_backend_cpu PRIVATE LINKER:-z,nodelete)
 # Nothing reads the floating-point flags, and keeping them exact stops loops with conditions from vectorizing.
 set(vectorizing -fopenmp-simd -fno-trapping-math)
 target_compile_options(tm_backend_cpu PRIVATE ${vectorizing})

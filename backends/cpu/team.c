@@ -23,8 +23,9 @@ static openmp host_openmp;
 static pid_t openmp_process;
 
 static void find_openmp(void) {
-    void *torch =
-        dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD); // never closed, since we keep its functions
+    // It is never closed, since we keep its functions. A failure's message must not be left for the host.
+    void *torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    (void)dlerror();
     if (!torch) return;
     const openmp found = {dlsym(torch, "GOMP_parallel"), dlsym(torch, "omp_get_thread_num"),
                           dlsym(torch, "omp_get_num_procs"), dlsym(torch, "omp_get_max_threads")};
