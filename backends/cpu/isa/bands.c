@@ -19,12 +19,9 @@ TM_INLINE bool is_fifth_bits(tm_type type, int byte) {
     return cpu_has_fifth_bits(type) && byte == tm_format_of(type).header_bytes;
 }
 
-TM_INLINE quad low_pairs(quad a, quad b) {
+TM_INLINE quad interleave(bool high, quad a, quad b) {
+    if (high) return (quad){a[2], b[2], a[3], b[3]};
     return (quad){a[0], b[0], a[1], b[1]};
-}
-
-TM_INLINE quad high_pairs(quad a, quad b) {
-    return (quad){a[2], b[2], a[3], b[3]};
 }
 
 // Four words from each of four rows.
@@ -32,35 +29,41 @@ TM_INLINE void pack_square(tm_type type, const uint8_t *const *rows, int64_t blo
     quad in[4];
     CPU_UNROLL
     for (int r = 0; r < 4; r++) memcpy(&in[r], rows[r] + block + byte, sizeof *in);
-    const quad mixed[] = {low_pairs(in[0], in[2]), low_pairs(in[1], in[3]), high_pairs(in[0], in[2]),
-                          high_pairs(in[1], in[3])};
+    const quad mixed[] = {interleave(false, in[0], in[2]), interleave(false, in[1], in[3]),
+                          interleave(true, in[0], in[2]), interleave(true, in[1], in[3])};
     CPU_UNROLL
     for (int w = 0; w < 4; w++) {
-        quad out = (w % 2 ? high_pairs : low_pairs)(mixed[w / 2 * 2], mixed[w / 2 * 2 + 1]);
+        const quad *pair = mixed + w / 2 * 2;
+        quad out = interleave(w % 2, pair[0], pair[1]);
         if (is_fifth_bits(type, byte + w * CPU_WORD)) out = move_fifth_bits(out, false);
         memcpy(to + (byte + w * CPU_WORD) * CPU_BAND, &out, sizeof out);
     }
 }
 
-TM_INLINE void pack(tm_type type, const uint8_t *const *rows, int64_t columns, uint8_t *restrict tile) {
+TM_INLINE void pack(tm_type type, const uint8_t *const *rows, int64_t columns, uintptr_t next,
+                    uint8_t *restrict tile) {
     const int narrow = cpu_narrow_bytes(type), bytes = tm_format_of(type).bytes;
     const int last = cpu_words_start(type) + bytes - narrow - (int)sizeof(quad);
     for (int64_t block = 0; block < tm_bytes_of(type, columns); block += bytes, tile += bytes * CPU_BAND)
-        for (int r = 0; r < CPU_BAND; r += 4) {
+        for (int r = 0; r < CPU_BAND; r += 4, next += 4 * (uintptr_t)bytes) {
+            cpu_prefetch_far((const void *)next, 0, 4 * bytes);
             CPU_UNROLL
             for (int i = r; i < r + 4; i++)
                 memcpy(tile + cpu_narrow_start(type) * CPU_BAND + i * narrow,
                        rows[i] + block + cpu_narrow_start(type), (size_t)narrow);
+#pragma GCC unroll 4
             for (int byte = cpu_words_start(type); byte < last; byte += sizeof(quad))
                 pack_square(type, rows + r, block, byte, tile + r * CPU_WORD);
             pack_square(type, rows + r, block, last, tile + r * CPU_WORD); // it may overlap the one before
         }
 }
 
-void cpu_band_pack(const cpu_matrix *rows, uint8_t *band) {
+void cpu_band_pack(const cpu_matrix *rows, int64_t ahead, uint8_t *band) {
     const uint8_t *starts[CPU_BAND];
     for (int r = 0; r < CPU_BAND; r++) starts[r] = rows->data + tm_min(r, rows->rows - 1) * rows->row_bytes;
-    switch (rows->type) { CPU_BLOCK_CASES(pack, starts, rows->columns, band) }
+    switch (rows->type) {
+        CPU_BLOCK_CASES(pack, starts, rows->columns, (uintptr_t)rows->data + (uintptr_t)ahead, band)
+    }
 }
 
 TM_INLINE void move_row(tm_type type, bool reads, const uint8_t *restrict from, uint8_t *restrict to, int row,

@@ -35,8 +35,9 @@ TM_INLINE const uint8_t *cpu_tile_at(const cpu_matrix *w, int64_t row, int64_t c
     return w->data + (row / CPU_BAND * w->row_bytes + tm_bytes_of(w->type, column)) * CPU_BAND;
 }
 
-// Makes a band of up to CPU_BAND rows. The last one fills the places of any that are missing.
-void cpu_band_pack(const cpu_matrix *rows, uint8_t *band);
+// Makes a band of up to CPU_BAND rows. The last one fills the places of any that are missing. Meanwhile it
+// asks for as many bytes as the band has, from `ahead` bytes after the rows' start.
+void cpu_band_pack(const cpu_matrix *rows, int64_t ahead, uint8_t *band);
 // These two move `blocks` blocks of one row, from the tile that has the first of them.
 void cpu_band_read(tm_type type, const uint8_t *tile, int row, int64_t blocks, uint8_t *to);
 void cpu_band_write(tm_type type, uint8_t *tile, int row, int64_t blocks, const uint8_t *from);

@@ -63,8 +63,8 @@ enum {
     CPU_SPAN = CPU_GROUP * CPU_SPAN_GROUPS, // whole blocks of every format
     CPU_BAND = 16,                          // weight rows that are packed together
     CPU_PANEL = 2 * CPU_BAND,               // weight rows in one call of `multiply_int8`
-    CPU_STREAM_ROWS =
-        4 * CPU_BAND, // the same for bands and one token: several runs of memory come faster than one
+    // The same for bands and one token, since several runs of memory come faster than one.
+    CPU_STREAM_ROWS = 4 * CPU_BAND,
 };
 
 // Up to CPU_SPAN activations of one token, as int8. A group is one or two runs, as the weights' scales need.

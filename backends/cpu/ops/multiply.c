@@ -119,14 +119,14 @@ static void multiply_blocks(const product *p) {
         const int64_t columns = tm_min(CPU_SPAN, all.columns - k), start = tm_bytes_of(w->type, k),
                       bytes = tm_bytes_of(w->type, columns);
         for (int64_t row = 0; row < all.rows; row += CPU_BAND) {
+            const cpu_matrix rows = {w->type, all.data + row * all.row_bytes + start,
+                                     tm_min(CPU_BAND, all.rows - row), columns, all.row_bytes};
             // The next patch's rows, in the order of their addresses.
-            cpu_prefetch(all.data, all.rows * (all.row_bytes + start) + row * bytes, CPU_BAND * bytes);
+            const int64_t next = all.rows * (all.row_bytes + start) + row * bytes;
             if (row < banded)
                 memcpy(bands + row * bytes, cpu_tile_at(&all, row, k), (size_t)(CPU_BAND * bytes));
             else
-                cpu_band_pack(&(cpu_matrix){w->type, all.data + row * all.row_bytes + start,
-                                            tm_min(CPU_BAND, all.rows - row), columns, all.row_bytes},
-                              bands + row * bytes);
+                cpu_band_pack(&rows, next - (rows.data - all.data), bands + row * bytes);
         }
         add_products(p, &(cpu_matrix){w->type, bands, all.rows, columns, bytes}, NULL, k);
     }

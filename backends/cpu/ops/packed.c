@@ -51,7 +51,7 @@ void cpu_packed_store(const tm_operand *operand, uint8_t *place, const uint8_t *
             memcpy(place + done, from + done, (size_t)next.bytes);
         } else if (next.is_band) {
             cpu_band_pack(&(cpu_matrix){type, from + done, CPU_BAND, tm_length(operand, 0), next.bytes},
-                          next.tile);
+                          CPU_BAND * next.bytes, next.tile);
             next.bytes *= CPU_BAND;
         } else if (next.blocks) {
             cpu_band_write(type, next.tile, next.row, next.blocks, from + done);

@@ -3,6 +3,8 @@
 
 enum { VECTORS = 2, DECODED_GROUPS = 4 }; // at a time: few enough for the first-level cache
 
+enum { FEW_TOKENS = 2 }; // for which decoding again costs less than storing
+
 typedef float decoded[DECODED_GROUPS * CPU_GROUP][VECTORS * LANES];
 
 // Decodes one group of two vectors. It stores the weights in `to`, or adds their products with x to `sums`.
@@ -62,9 +64,9 @@ void CPU_OWN(x86_dot_bands)(const cpu_matrix *w, cpu_tile x, int64_t tokens, flo
     for (int64_t column = 0; column < w->columns; column += CPU_SPAN) {
         CPU_OWN(x86_fill_panel)(w, NULL, column, &unpacked);
         for (int first = 0; first < unpacked.vectors; first += VECTORS) {
-            if (tokens == 1)
-                multiply_one(&unpacked, first, x.data + column, *y + first * LANES);
-            else
+            for (int64_t t = 0; t < tokens && tokens <= FEW_TOKENS; t++)
+                multiply_one(&unpacked, first, x.data + t * x.stride + column, y[t] + first * LANES);
+            if (tokens > FEW_TOKENS)
                 multiply_many(&unpacked, first, (cpu_tile){x.data + column, x.stride}, tokens,
                               (cpu_tile){*y + first * LANES, CPU_PANEL});
         }
