@@ -23,8 +23,11 @@ void *REAL(calloc)(size_t count, size_t bytes), *REAL(memalign)(size_t alignment
 
 enum { MOST_HELD = 4096 };
 
+// Only the session's thread: a backend's workers allocate nothing, but ASan does as they start, and cannot
+// cope.
+static _Thread_local bool watching;
+
 static struct {
-    bool watching;
     long countdown;
     bool stays_full; // after the first failure, until the call returns
     bool full, failed;
@@ -33,7 +36,7 @@ static struct {
 } heap;
 
 EARLY static bool refuses(void) {
-    if (!heap.watching || (!heap.full && (!heap.countdown || --heap.countdown))) return false;
+    if (!watching || (!heap.full && (!heap.countdown || --heap.countdown))) return false;
     heap.failed = true;
     heap.full = heap.stays_full;
     errno = ENOMEM;
@@ -42,7 +45,7 @@ EARLY static bool refuses(void) {
 
 EARLY static void *hold(void *memory) {
     if (heap.held_count == MOST_HELD) abort();
-    if (heap.watching && memory) heap.held[heap.held_count++] = memory;
+    if (watching && memory) heap.held[heap.held_count++] = memory;
     return memory;
 }
 
@@ -109,7 +112,7 @@ static void *run_session(void *out_decoder) {
     decoder *model = out_decoder;
     tm_registry *registry;
     tm_context *context;
-    heap.watching = true;
+    watching = true;
     DO(tm_registry_open(&(tm_registry_desc){sizeof(tm_registry_desc), .path = selector, .log = ignore_line},
                         &registry));
     DO(tm_context_open(registry, strstr(selector, "cuda.so") ? "cuda" : "cpu", &context));
@@ -121,7 +124,7 @@ static void *run_session(void *out_decoder) {
     decoder_destroy(model);
     tm_context_close(context);
     tm_registry_close(registry);
-    heap.watching = heap.full = false;
+    watching = heap.full = false;
     return NULL;
 }
 
