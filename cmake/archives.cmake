@@ -1,7 +1,7 @@
 # `cpack` in the build folder makes a .tar.gz that unpacks anywhere, and `cpack -G DEB` a Debian package.
 install(FILES docs/tm.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES README.md CHANGELOG.md LICENSE TYPE DOC)
-install(DIRECTORY docs TYPE DOC FILES_MATCHING PATTERN "*.md")
+install(DIRECTORY docs TYPE DOC FILES_MATCHING PATTERN "*.md" PATTERN "*.svg")
 
 set(CPACK_PACKAGE_NAME tm-backend)
 set(CPACK_PACKAGE_VENDOR "The tm-backend authors")

@@ -1,3 +1,5 @@
+include(${PROJECT_SOURCE_DIR}/cmake/libraries.cmake)
+
 # The helpers that libtm and the backends link statically.
 add_library(tm_kit STATIC
   kit/attention_rules.c
@@ -14,6 +16,9 @@ add_library(tm SHARED
   lib/validate.c lib/vectors.c lib/view.c)
 target_include_directories(tm PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 target_link_libraries(tm PUBLIC tm_abi PRIVATE tm_kit Threads::Threads ${CMAKE_DL_LIBS})
+if(TARGET tm_dlpack)
+  target_link_libraries(tm PRIVATE $<BUILD_INTERFACE:tm_dlpack>)
+endif()
 set_target_properties(tm PROPERTIES VERSION 1.0.0 SOVERSION 1)
 
 tm_export(tm_abi abi)
@@ -23,20 +28,4 @@ if(TM_SANITIZE)
   # Their users need the sanitizers' run-time libraries too.
   target_link_options(tm_kit INTERFACE -fsanitize=${TM_SANITIZE})
   target_link_options(tm INTERFACE -fsanitize=${TM_SANITIZE})
-endif()
-
-# The codes of the 8, 6 and 4-bit floats came with DLPack 1.1.
-find_path(TM_DLPACK_INCLUDE_DIR dlpack/dlpack.h)
-if(EXISTS ${TM_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h)
-  file(STRINGS ${TM_DLPACK_INCLUDE_DIR}/dlpack/dlpack.h lines REGEX "^#define DLPACK_M[A-Z]+_VERSION ")
-  string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
-  list(JOIN numbers . dlpack_version)
-endif()
-if(dlpack_version VERSION_GREATER_EQUAL 1.1 AND dlpack_version VERSION_LESS 2)
-  add_library(tm_dlpack INTERFACE)
-  target_include_directories(tm_dlpack SYSTEM INTERFACE ${TM_DLPACK_INCLUDE_DIR})
-  target_compile_definitions(tm_dlpack INTERFACE TM_WITH_DLPACK)
-  target_link_libraries(tm PRIVATE $<BUILD_INTERFACE:tm_dlpack>)
-else()
-  tm_leave_out("DLPack" "dlpack/dlpack.h of version 1.1 or later was not found (set TM_DLPACK_INCLUDE_DIR)")
 endif()

@@ -1,13 +1,18 @@
-import os
-import re
-from pathlib import Path
-
 import pytest
+from process import capture
+from project import BUILD, cmake_setting
 
 
 @pytest.fixture(scope="session")
 def unsanitized():
     """For tests that crash and leak on purpose, or load the build into programs of their own."""
-    build = Path(os.environ.get("TM_BUILD_DIR", Path(__file__).parents[1] / "build"))
-    if re.search(r"^TM_SANITIZE:\w+=.", (build / "CMakeCache.txt").read_text(), re.MULTILINE):
+    if cmake_setting("TM_SANITIZE"):
         pytest.skip("it needs a build without sanitizers")
+
+
+@pytest.fixture(scope="session")
+def prefix(tmp_path_factory):
+    """An installation that has been moved, to a path with a space."""
+    folder = tmp_path_factory.mktemp("installed")
+    capture(["cmake", "--install", BUILD, "--prefix", folder / "first"])
+    return (folder / "first").rename(folder / "moved here")

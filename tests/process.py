@@ -3,7 +3,7 @@
 import subprocess
 
 
-def capture(command, env, cwd=None, check=True):
+def capture(command, env=None, cwd=None, check=True):
     """Gives the finished process, with its output as text. With `check`, it must have succeeded."""
     result = subprocess.run(
         command,

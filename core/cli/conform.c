@@ -44,9 +44,10 @@ int cli_conform(const cli_options *options) {
     *strrchr(self, '/') = 0;
     (void)snprintf(suite, sizeof suite, "%s/%s", self, CONFORMANCE_FROM_BIN);
     if (access(suite, F_OK))
-        return cli_fail(options, TM_ERROR_NOT_FOUND,
-                        "the conformance suite is not at %s; a build leaves it out if cmocka is missing",
-                        suite);
+        return cli_fail(
+            options, TM_ERROR_NOT_FOUND,
+            "the conformance suite is not at %s; a build leaves it out if cmocka or Mini-XML is missing",
+            suite);
 
     // A file goes straight to the suite, which survives a backend that crashes as it loads or opens.
     const char *selector = options->backend;

@@ -14,8 +14,6 @@ tm_status tm_planes_read(const tm_tensor *ours, tm_operand_plane *room, tm_opera
 tm_status tm_view_read(const tm_tensor *ours, tm_view_step *room, tm_operand *operand, int64_t *out_shift);
 
 int64_t tm_step_elements(const tm_view_step *step);
-// Makes every element padding.
-void tm_step_clear(tm_view_step *step);
 // Makes `padded` true to the valid ranges, and zeroes the strides that are never stepped along.
 void tm_step_tidy(tm_view_step *step);
 // Joins axes that run on, and drops those of length 1.

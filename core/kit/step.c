@@ -30,7 +30,8 @@ int64_t tm_step_elements(const tm_view_step *step) {
     return count;
 }
 
-void tm_step_clear(tm_view_step *step) {
+// Makes every element padding.
+static void clear(tm_view_step *step) {
     *step = (tm_view_step){
         .fill = step->fill, .rank = 1, .padded = true, .axes = {{.length = tm_step_elements(step)}}};
 }
@@ -41,7 +42,7 @@ void tm_step_tidy(tm_view_step *step) {
         step->padded |= !is_whole(step->axes[d]);
         if (extent(step->axes[d]) == 1) step->axes[d].stride = 0;
     }
-    if (is_all_padding(step)) tm_step_clear(step);
+    if (is_all_padding(step)) clear(step);
 }
 
 void tm_step_merge_axes(tm_view_step *step) {
@@ -93,7 +94,7 @@ static int64_t floor_quotient(int64_t a, int64_t positive) {
 static bool take_padding(const tm_view_step *upper, const tm_linear_map *map, int e, axis padded,
                          tm_view_step *narrowed) {
     if (map->most[e] < padded.valid_begin || map->least[e] >= padded.valid_end) {
-        tm_step_clear(narrowed);
+        clear(narrowed);
         return true;
     }
     int movers = 0;

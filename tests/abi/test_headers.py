@@ -4,11 +4,13 @@ import re
 
 import guards
 import pytest
+from project import BUILD
 from surface import HEADERS, ROOT, exported_symbols, header_files, run
-from versions import BUILD, FROZEN
+from versions import FROZEN
 
 each_baseline = pytest.mark.parametrize("baseline", FROZEN, ids=lambda folder: folder.name)
 PUBLIC = ROOT / "core/include"
+LIBTM = ["-fsyntax-only", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{HEADERS}", f"-I{PUBLIC}"]
 STRICT = [
     "-fsyntax-only",
     "-pedantic-errors",
@@ -36,6 +38,18 @@ def test_each_header_compiles_alone_and_twice(compiler, tmp_path):
     for number, path in enumerate(header_files(HEADERS)):
         (tmp_path / f"{number}.txt").write_text(f"#include <{path.relative_to(HEADERS)}>\n" * 2)
     run(*compiler.split(), *STRICT, f"-I{HEADERS}", *tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("compiler", ["gcc -x c -std=c11", "g++ -x c++ -std=c++11"])
+def test_libtms_headers_compile_with_no_padding(compiler):
+    run(*compiler.split(), *LIBTM, "-Wpadded", "-", source="#include <tm/tm.h>\n")
+
+
+def test_fixed_size_vectors_compile_as_cpp():
+    source = (
+        "#include <tm/vector.h>\nTM_VECTOR_DEFINE(f16x3, F16, 3)\ntemplate struct tm_vector<TM_TYPE_E2M1, 32>;"
+    )
+    run("g++", "-x", "c++", "-std=c++17", *LIBTM, "-", source=source)
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])

@@ -3,13 +3,12 @@
 import json
 
 import pytest
+from project import BUILD, CPU, TM
 from surface import HEADERS, ROOT, read_surface, run
-from versions import BUILD, FROZEN, later_version
+from versions import FROZEN, later_version
 
 pytestmark = pytest.mark.usefixtures("unsanitized")
 
-TM = BUILD / "bin/tm"
-CPU = BUILD / "lib/tm/libtm_backend_cpu.so"
 TODAYS_HOST = BUILD / "tests/authors/dlopen_host"
 PRODUCT = "32 -16 64\n"
 each_baseline = pytest.mark.parametrize("baseline", FROZEN, ids=lambda folder: folder.name)

@@ -1,13 +1,10 @@
 """The versions of the headers that the tests use: the frozen ones, and a made-up later one."""
 
-import os
 import re
 import shutil
-from pathlib import Path
 
-from surface import BASELINES, HEADERS, ROOT, header_files
+from surface import BASELINES, HEADERS, header_files
 
-BUILD = Path(os.environ.get("TM_BUILD_DIR", ROOT / "build")).resolve()
 FROZEN = sorted(BASELINES.glob("*.*"), key=lambda folder: [int(part) for part in folder.name.split(".")])
 
 

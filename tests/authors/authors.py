@@ -1,14 +1,11 @@
-"""Where the parts under test are, and how to run the suite on a broken backend."""
+"""The backends that these tests use, and how to run the suite on a broken one."""
 
 import json
 import os
 import subprocess
-from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TM_BUILD_DIR", ROOT / "build")).resolve()
-TM = BUILD / "bin/tm"
-CPU = BUILD / "lib/tm/libtm_backend_cpu.so"
+from project import BUILD, CPU, TM
+
 TEMPLATE = BUILD / "tests/authors/libtm_backend_template.so"
 BROKEN = BUILD / "tests/authors/libbroken_backend.so"
 

@@ -3,7 +3,8 @@
 import re
 
 import pytest
-from authors import BROKEN, ROOT, TEMPLATE, failures, report
+from authors import BROKEN, TEMPLATE, failures, report
+from project import ROOT
 
 pytestmark = pytest.mark.usefixtures("unsanitized")
 

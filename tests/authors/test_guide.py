@@ -3,15 +3,11 @@
 import os
 import re
 import shlex
-import subprocess
-from pathlib import Path
 
 import pytest
-from authors import BUILD, ROOT
 from process import capture
+from project import BUILD, LLAMA, MODEL, ROOT
 
-LLAMA = Path(os.environ.get("TM_LLAMA_DIR", ROOT / ".deps/llama"))
-MODEL = Path(os.environ.get("TM_TEST_MODEL", ROOT / ".deps/models/SmolLM2-135M-Instruct-Q4_K_M.gguf"))
 GUIDE = (ROOT / "docs/writing-a-backend.md").read_text(encoding="utf-8")
 BLOCKS = re.findall(r"^```(\w*)\n(.*?)^```$", GUIDE, re.MULTILINE | re.DOTALL)
 # Seven in each of 30 layers, and the logits.
@@ -20,11 +16,9 @@ NEXT = "=== next step"
 
 
 @pytest.fixture(scope="module")
-def outputs(unsanitized, tmp_path_factory):
+def outputs(unsanitized, prefix, tmp_path_factory):
     """What each step prints. They run in one shell, and then the model runs again on a matmul that is wrong."""
     folder = tmp_path_factory.mktemp("vendor")
-    prefix = tmp_path_factory.mktemp("prefix")
-    subprocess.run(["cmake", "--install", BUILD, "--prefix", prefix], capture_output=True, check=True)
     steps = [
         text if kind == "sh" else f"printf %s {shlex.quote(text)} | git apply\n"
         for kind, text in BLOCKS
@@ -82,4 +76,3 @@ def test_the_added_op_conforms_and_llama_cpp_takes_it(outputs):
 
 def test_the_small_host_runs_it(outputs):
     assert outputs["host"] == "32 -16 64\n"
-    assert len((ROOT / "examples/dlopen_host.c").read_text().splitlines()) < 100

@@ -1,5 +1,6 @@
 """What `tm conform` tells an author, on sound backends and on broken ones."""
 
+import json
 import os
 import pty
 import shutil
@@ -9,7 +10,8 @@ from contextlib import suppress
 from xml.etree import ElementTree
 
 import pytest
-from authors import BROKEN, BUILD, CPU, TEMPLATE, conform, environment, failures, report
+from authors import BROKEN, TEMPLATE, conform, environment, failures, report
+from project import BUILD, CPU
 
 pytestmark = pytest.mark.usefixtures("unsanitized")
 
@@ -161,12 +163,18 @@ def test_a_filter_that_matches_nothing_fails():
     )
 
 
+def test_a_list_of_nothing_fails():
+    assert conform(CPU, "--list", "--filter=nothing").returncode == 1
+
+
 def test_options_that_leave_cases_out():
     every, quick, varying = (
         conform(CPU, "--list", *flags).stdout.split() for flags in ([], ["--quick"], ["--no-same-bits"])
     )
     assert len(set(every)) == len(every)
     assert set() < set(quick) < set(every)
+    listed = json.loads(conform(CPU, "--list", "--quick", "--json").stdout)
+    assert [case["name"] for case in listed["cases"]] == quick
     assert {name.split("/")[0] for name in set(every) - set(varying)} == {"same-bits"}
 
 

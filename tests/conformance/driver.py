@@ -1,13 +1,12 @@
 """Calls the oracle's arithmetic through oracle_driver."""
 
-import os
 import subprocess
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from project import BUILD
 
-DRIVER = Path(os.environ.get("TM_BUILD_DIR", "build")) / "tests/conformance/oracle_driver"
+DRIVER = BUILD / "tests/conformance/oracle_driver"
 RULES = ["floor", "ceil", "rceil", "even"]
 
 

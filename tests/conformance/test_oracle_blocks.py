@@ -1,13 +1,12 @@
 """Holds the oracle's block formats to the gguf package and to ggml's own library, bit for bit."""
 
 import ctypes
-import os
-from pathlib import Path
 
 import gguf
 import numpy as np
 import pytest
 from driver import codes_of, drive
+from project import LLAMA
 
 ENCODABLE = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "gguf_mxfp4", "gguf_nvfp4"]
 BLOCKS = [*ENCODABLE, "q2_K", "q3_K", "q4_K", "q5_K", "q6_K", "iq4_nl", "iq4_xs"]
@@ -19,8 +18,7 @@ def gguf_type(name: str) -> gguf.GGMLQuantizationType:
 
 @pytest.fixture(scope="module")
 def ggml() -> ctypes.CDLL:
-    prefix = Path(os.environ.get("TM_LLAMA_DIR", ".deps/llama"))
-    return ctypes.CDLL(str(prefix.resolve() / "lib/libggml-base.so"))
+    return ctypes.CDLL(str(LLAMA / "lib/libggml-base.so"))
 
 
 def call_on_row(function, source: np.ndarray, result: np.ndarray, count: int) -> np.ndarray:

@@ -1,19 +1,16 @@
-"""Where the parts under test are, and how to read llama.cpp's log. `make test` sets the TM_ variables."""
+"""How to run llama.cpp's programs on the plugin, and how to read their log."""
 
 import functools
 import os
 import re
 import subprocess
-from pathlib import Path
 
 from process import capture
+from project import BUILD, LLAMA, MODEL
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TM_BUILD_DIR", ROOT / "build")).resolve()
 PLUGIN = BUILD / "lib/tm/libggml-tm.so"
 HELPERS = BUILD / "tests/engines"
-PROGRAMS = Path(os.environ.get("TM_LLAMA_DIR", ROOT / ".deps/llama")) / "bin"
-MODEL = Path(os.environ.get("TM_TEST_MODEL", ROOT / ".deps/models/SmolLM2-135M-Instruct-Q4_K_M.gguf"))
+PROGRAMS = LLAMA / "bin"
 
 # llama.cpp shows a plugin's notes only at this verbosity.
 COMMON = ["--model", MODEL, "--verbosity", "4", "--log-colors", "off", "--fit", "off", "--no-warmup"]

@@ -4,7 +4,8 @@ import pydoc_data.topics
 import re
 
 import pytest
-from engine import HELPERS, MODEL, ON_CPU, ON_DEVICE, PROGRAMS, graphs_run, run
+from engine import HELPERS, ON_CPU, ON_DEVICE, PROGRAMS, graphs_run, run
+from project import MODEL
 
 CHUNKS, CHUNK_TOKENS = 6, 512
 

@@ -10,7 +10,8 @@ import sys
 import gguf
 import numpy as np
 import pytest
-from engine import HELPERS, MODEL, ON_CPU, ON_DEVICE, PROGRAMS, ROOT, assert_nothing_fell_back, environment, run
+from engine import HELPERS, ON_CPU, ON_DEVICE, PROGRAMS, assert_nothing_fell_back, environment, run
+from project import MODEL, ROOT
 
 # Where no device is named, one that takes the plugin's paths for a GPU.
 DEVICE = {"TM_BACKEND": os.environ.get("TM_BACKEND", str(HELPERS / "libposing_backend.so"))}

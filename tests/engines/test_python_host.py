@@ -3,7 +3,8 @@
 import sys
 
 import pytest
-from engine import MODEL, PLUGIN, graphs_run, run
+from engine import PLUGIN, graphs_run, run
+from project import MODEL
 
 CHAT = """
 import ctypes, os, sys

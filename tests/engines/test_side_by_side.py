@@ -3,9 +3,10 @@
 import re
 import sys
 
-from engine import PLUGIN, PROGRAMS, ROOT, run
+from engine import PLUGIN, run
+from project import LLAMA, ROOT
 
-SCRIPT = [sys.executable, ROOT / "scripts/side_by_side.py", PROGRAMS.parent, "--plugin", PLUGIN, "--steps=3"]
+SCRIPT = [sys.executable, ROOT / "scripts/side_by_side.py", LLAMA, "--plugin", PLUGIN]
 SMALL = [
     "--layers=2",
     "--width=256",

@@ -1,13 +1,11 @@
 """Just enough of libtm, through ctypes, to hold it against NumPy."""
 
 import ctypes
-import os
 from ctypes import POINTER, byref, c_char_p, c_int64, c_uint32, c_uint64, c_void_p, sizeof
-from pathlib import Path
 
 import numpy as np
+from project import BUILD
 
-BUILD = Path(os.environ.get("TM_BUILD_DIR", Path(__file__).resolve().parents[2] / "build")).resolve()
 TYPE_NAMES = {"float8_e4m3fn": "e4m3", "bfloat16": "bf16"}
 
 

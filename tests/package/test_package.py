@@ -9,11 +9,8 @@ from pathlib import Path
 
 import pytest
 from process import capture
+from project import BUILD, LLAMA, MODEL, ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
-BUILD = Path(os.environ.get("TM_BUILD_DIR", ROOT / "build")).resolve()
-LLAMA = Path(os.environ.get("TM_LLAMA_DIR", ROOT / ".deps/llama")).resolve()
-MODEL = Path(os.environ.get("TM_TEST_MODEL", ROOT / ".deps/models/SmolLM2-135M-Instruct-Q4_K_M.gguf"))
 CONSUMER = Path(__file__).with_name("consumer")
 LAYERS = 30
 
@@ -59,14 +56,6 @@ def make_package(generator, pattern, folder):
     return shutil.move(package, folder)
 
 
-@pytest.fixture(scope="module")
-def prefix(tmp_path_factory):
-    """An installation that has been moved, to a path with a space."""
-    folder = tmp_path_factory.mktemp("installed")
-    run("cmake", "--install", BUILD, "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved here")
-
-
 def test_the_command_finds_its_own_parts(prefix):
     listed = json.loads(run(prefix / "bin/tm", "list", "--json").stdout)
     built = {path.name for path in (BUILD / "lib/tm").glob("libtm_backend_*.so")}
@@ -87,6 +76,14 @@ def test_nothing_leads_back_to_the_checkout(prefix):
     assert "$ORIGIN" in texts[-1]
     for text in texts:
         assert str(ROOT) not in text and str(BUILD) not in text
+
+
+def test_the_installed_manual_has_what_it_links_to(prefix):
+    pages = list((prefix / "share/doc/tm").rglob("*.md"))
+    links = [
+        page.parent / name for page in pages for name in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    ]
+    assert links and [link for link in links if not link.exists()] == []
 
 
 def test_find_package(prefix, tmp_path):

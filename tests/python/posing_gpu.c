@@ -1,15 +1,13 @@
 // The CPU backend under the name of a GPU's, with imported streams and the rules that go with them. It lets the
 // path that a tensor in a GPU's memory takes be tested on a machine with none.
-#include <dlfcn.h>
 #include <stddef.h>
 
-#include <tm/abi.h>
+#include "posing.h"
 
 #define EXPORTED __attribute__((visibility("default")))
 
 enum { MAX_STREAMS = 8 };
 
-static const tm_backend_v1 *cpu;
 static struct {
     const tm_stream *stream;
     void *native;
@@ -62,20 +60,12 @@ static tm_status plan_run(tm_stream *stream, tm_plan *plan, const tm_run *run) {
     return run->scratch ? cpu->plan_run(stream, plan, run) : TM_ERROR_INVALID;
 }
 
-tm_status tm_backend_entry_v1(const tm_host *host, const tm_backend_v1 **out_backend) {
-    static tm_backend_v1 table;
-    void *library = dlopen(CPU_BACKEND, RTLD_NOW | RTLD_LOCAL);
-    tm_backend_entry_v1_fn entry = library ? (tm_backend_entry_v1_fn)dlsym(library, TM_BACKEND_ENTRY_V1) : NULL;
-    const tm_status status = entry ? entry(host, &cpu) : TM_ERROR_NOT_FOUND;
-    if (status != TM_OK) return status;
-    table = *cpu;
-    table.name = "cuda";
-    table.buffer_create = buffer_create;
-    table.buffer_destroy = buffer_destroy;
-    table.stream_create = stream_create;
-    table.stream_wait = table.stream_poll = stream_wait;
-    table.submit = submit;
-    table.plan_run = plan_run;
-    *out_backend = &table;
-    return TM_OK;
+void pose(tm_backend_v1 *table) {
+    table->name = "cuda";
+    table->buffer_create = buffer_create;
+    table->buffer_destroy = buffer_destroy;
+    table->stream_create = stream_create;
+    table->stream_wait = table->stream_poll = stream_wait;
+    table->submit = submit;
+    table->plan_run = plan_run;
 }

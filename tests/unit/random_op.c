@@ -4,7 +4,6 @@
 
 #include <tm/kit/math.h>
 
-#define PICK(...) ((int64_t[]){__VA_ARGS__})[random_between(0, COUNT(((int64_t[]){__VA_ARGS__})) - 1)]
 #define SHAPED(type, ...) TENSOR(NULL, (tm_type)(type), __VA_ARGS__)
 #define FLOATS(...) SHAPED(PICK(TM_TYPE_F32, TM_TYPE_F16, TM_TYPE_BF16), __VA_ARGS__)
 #define TYPE_OF(id, ...) TM_TYPE_##id,

@@ -49,6 +49,7 @@ void check_contains(const char *whole, const char *part, const char *file, int l
 
 // From a sequence that restarts with each test. Both ends are included.
 int64_t random_between(int64_t low, int64_t high);
+#define PICK(...) ((int64_t[]){__VA_ARGS__})[random_between(0, COUNT(((int64_t[]){__VA_ARGS__})) - 1)]
 
 tm_context *open_context(tm_registry *registry, const char *selector);
 tm_context_info describe_context(const tm_context *context);

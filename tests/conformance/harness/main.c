@@ -166,11 +166,17 @@ static bool run_and_report(void) {
     return fclose(junit) == 0 && written ? run.conforms : cannot_write(suite.options.junit);
 }
 
+// Returns whether there are any.
+static bool list_cases(void) {
+    if (suite.options.json) report_json_names();
+    for (int i = 0; i < suite.count && !suite.options.json; i++) puts(suite.cases[i].name);
+    return suite.count > 0;
+}
+
 int main(int argc, char **argv) {
     parse_arguments(argc, argv);
     add_all_cases();
-    for (int i = 0; i < suite.count && suite.options.list; i++) puts(suite.cases[i].name);
-    bool success = suite.options.list || run_and_report();
+    bool success = suite.options.list ? list_cases() : run_and_report();
     if (fflush(stdout) != 0 || ferror(stdout)) success = cannot_write("the output");
     return success ? EXIT_SUCCESS : EXIT_FAILURE;
 }

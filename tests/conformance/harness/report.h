@@ -18,6 +18,7 @@ void clear_progress(void);
 void report_summary(const outcome *run);
 
 void report_json(const outcome *run);
+void report_json_names(void);
 void report_json_no_run(const char *cause);
 // Returns whether all of it was written.
 bool report_junit(const outcome *run, FILE *file);

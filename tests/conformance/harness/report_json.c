@@ -90,6 +90,12 @@ void report_json(const outcome *run) {
     print_document(root);
 }
 
+void report_json_names(void) {
+    cJSON *root = start_document(), *cases = cJSON_AddArrayToObject(root, "cases");
+    for (int i = 0; i < suite.count; i++) append_named(cases, suite.cases[i].name);
+    print_document(root);
+}
+
 void report_json_no_run(const char *cause) {
     cJSON *root = start_document();
     cJSON_AddStringToObject(root, "status", "no run");

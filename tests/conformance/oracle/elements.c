@@ -75,7 +75,8 @@ double code_value(tm_type type, uint64_t code) {
     return floating_value(f, code);
 }
 
-uint64_t integer_code(tm_type type, int128 value) {
+// The nearest value of an integer type.
+static uint64_t integer_code(tm_type type, int128 value) {
     const format *f = format_of(type);
     const int128 low = f->encoding == UNSIGNED_INTEGER ? 0 : -(int128)sign_bit(f), high = low + all_bits(f);
     return (uint64_t)(value < low ? low : value > high ? high : value) & all_bits(f);

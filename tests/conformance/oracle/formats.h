@@ -62,8 +62,6 @@ uint64_t code_cast(tm_type from, uint64_t code, tm_type to);
 typedef __int128 int128; // holds both i64 and u64
 // The place of a code among its type's values in order, with zero at 0. For an integer, its value.
 int128 code_rank(tm_type type, uint64_t code);
-// The nearest value of an integer type.
-uint64_t integer_code(tm_type type, int128 value);
 
 // What a value reads back as, once it is converted to the type.
 double type_round(tm_type type, double value);

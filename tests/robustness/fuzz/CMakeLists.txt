@@ -2,9 +2,8 @@
 set(unit ${PROJECT_SOURCE_DIR}/tests/unit)
 add_library(fuzz_support STATIC fuzz.c ${unit}/random_op.c ${unit}/random_view.c)
 target_include_directories(fuzz_support PUBLIC ${unit})
-target_include_directories(fuzz_support SYSTEM PUBLIC ${TM_CMOCKA_INCLUDE_DIR})
 target_compile_definitions(fuzz_support PRIVATE CPU_BACKEND="$<TARGET_FILE:tm_backend_cpu>")
-target_link_libraries(fuzz_support PUBLIC tm tm_kit)
+target_link_libraries(fuzz_support PUBLIC tm tm_kit tm_cmocka)
 add_dependencies(fuzz_support tm_backend_cpu)
 
 foreach(name descriptors import)

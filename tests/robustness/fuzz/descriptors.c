@@ -50,7 +50,7 @@ static void alter_transform(tm_transform *t, int64_t d) {
 // A length that must be equal in several operands passes only if it changes in all.
 static void alter_length(random_op *sample, int64_t from) {
     const int64_t to = any_number(from);
-    const uint8_t variable = (uint8_t)PICK_ONE(0, 0, 1, VARIABLES);
+    const uint8_t variable = (uint8_t)PICK(0, 0, 1, VARIABLES);
     for (tm_tensor *tensor = sample->tensors; tensor < sample->tensors + RANDOM_OPERANDS; tensor++)
         for (int d = 0; d < TM_MAX_RANK; d++) {
             if (tensor->shape[d] != from) continue;
@@ -61,7 +61,7 @@ static void alter_length(random_op *sample, int64_t from) {
 
 // Pointers, and the counts and sizes that say how far they lead, stay true: no check could tell otherwise.
 static void alter_op(random_op *sample) {
-    const int64_t operand = random_between(0, sample->op.input_count), d = PICK_ONE(0, 1, 2, 3, 0, 1, 2, 7);
+    const int64_t operand = random_between(0, sample->op.input_count), d = PICK(0, 1, 2, 3, 0, 1, 2, 7);
     tm_tensor *tensor = &sample->tensors[operand];
     random_parts *parts = &sample->parts[operand];
     switch (random_between(0, 11)) {
@@ -129,7 +129,7 @@ static bool run_as_plan(random_op *sample) {
 
 static bool try_op(bool in_plan) {
     random_op sample;
-    const int64_t changes = PICK_ONE(0, 0, 1, 1, 1, 2, 3, 6);
+    const int64_t changes = PICK(0, 0, 1, 1, 1, 2, 3, 6);
     random_op_make(buffers, GUARDED_BYTES, &sample);
     for (int64_t i = 0; i < changes; i++) alter_op(&sample);
     if (!accepted(tm_supports(context, &sample.op, NULL))) return false;

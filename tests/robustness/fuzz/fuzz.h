@@ -3,7 +3,6 @@
 
 #include "support.h"
 
-#define PICK_ONE(...) ((int64_t[]){__VA_ARGS__})[random_between(0, COUNT(((int64_t[]){__VA_ARGS__})) - 1)]
 #define HOLDS(condition) ((condition) ? (void)0 : fuzz_fail(#condition, __FILE__, __LINE__))
 
 // The CPU backend, on one thread.

@@ -12,18 +12,18 @@ typedef struct part {
 } part;
 
 static tm_type float_type(void) {
-    return (tm_type)PICK_ONE(TM_TYPE_F16, TM_TYPE_BF16, TM_TYPE_F32);
+    return (tm_type)PICK(TM_TYPE_F16, TM_TYPE_BF16, TM_TYPE_F32);
 }
 
 static void shape_integers(tm_import_desc *desc, part *parts) {
-    desc->bits = (uint32_t)PICK_ONE(4, 4, 8);
+    desc->bits = (uint32_t)PICK(4, 4, 8);
     desc->group_size = random_between(0, 40);
     const int64_t n = desc->rows, k = desc->columns, each = 32 / desc->bits;
     const int64_t groups = desc->group_size ? tm_ceil_div(k, desc->group_size) : 1;
     if (desc->source == TM_SOURCE_COMPRESSED_INT) {
         parts[WEIGHTS] = (part){TM_TYPE_I32, {n, tm_ceil_div(k, each), 1}};
         parts[SCALES] = (part){float_type(), {n, groups, 1}};
-        parts[ZEROS] = (part){(tm_type)PICK_ONE(0, TM_TYPE_I32), {tm_ceil_div(n, each), groups, 1}};
+        parts[ZEROS] = (part){(tm_type)PICK(0, TM_TYPE_I32), {tm_ceil_div(n, each), groups, 1}};
     } else {
         parts[WEIGHTS] = desc->source == TM_SOURCE_AWQ ? (part){TM_TYPE_I32, {k, tm_ceil_div(n, each), 1}}
                                                        : (part){TM_TYPE_I32, {tm_ceil_div(k, each), n, 1}};
@@ -127,7 +127,7 @@ bool fuzz_trial(void) {
     tm_import_desc desc = {.size = sizeof desc, .source = (tm_source)random_between(1, TM_SOURCE_DEEPSEEK_FP8)};
     part parts[PARTS] = {0};
     shape_layer(&desc, parts);
-    for (int64_t flaws = PICK_ONE(0, 0, 1, 1, 2, 5); flaws > 0; flaws--) spoil(&desc, parts);
+    for (int64_t flaws = PICK(0, 0, 1, 1, 2, 5); flaws > 0; flaws--) spoil(&desc, parts);
     tm_array *arrays[PARTS], *result = NULL;
     for (int i = 0; i < PARTS; i++) arrays[i] = create(&parts[i]);
     desc.weights = arrays[WEIGHTS];
