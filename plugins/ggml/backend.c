@@ -88,7 +88,6 @@ static enum ggml_status on_compute(ggml_backend_t self, struct ggml_cgraph *grap
 
 static void on_record_event(ggml_backend_t self, ggml_backend_event_t event) {
     const plugin_device *device = device_of(self->device);
-    (void)self;
     queue_check(device, tm_event_record(device->context, queue_enter(device), event->context),
                 "recording an event");
     queue_leave(device, QUEUE_UNSEEN);

@@ -104,6 +104,21 @@ static void translate_concat(translation *self) {
     }
 }
 
+enum { SET_STRIDES, SET_OFFSET = 3, SET_IN_PLACE, SET_PARAMS };
+
+// The first source, with the second written over a strided part of it.
+static void translate_set(translation *self) {
+    const struct ggml_tensor *node = self->node;
+    const int32_t *given = node->op_params;
+    struct ggml_tensor part = *node;
+    part.view_src = (struct ggml_tensor *)root_of(node);
+    part.view_offs += (size_t)given[SET_OFFSET];
+    memcpy(part.ne, node->src[1]->ne, sizeof part.ne);
+    for (int d = 1; d < GGML_MAX_DIMS; d++) part.nb[d] = (size_t)given[SET_STRIDES + d - 1];
+    if (!given[SET_IN_PLACE]) emit_copy(self, source(self, 0), result(self));
+    emit_copy(self, source(self, 1), operand_of(self, &part));
+}
+
 static void translate_get_rows(translation *self) {
     tm_tensor indices = source(self, 1);
     shape_drop(&indices, 0);
@@ -357,6 +372,7 @@ static const op_rule rules[] = {
     {"DUP", translate_copy, 1, 0, 0},
     {"REPEAT", translate_repeat, 1, 0, 0},
     {"CONCAT", translate_concat, 2, 1, 0},
+    {"SET", translate_set, 2, SET_PARAMS, 0},
     {"GET_ROWS", translate_get_rows, 2, 0, 0},
     {"SET_ROWS", translate_set_rows, 3, 0, 0},
     {"ADD", translate_binary, 2, 0, TM_BINARY_ADD},

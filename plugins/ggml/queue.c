@@ -48,8 +48,7 @@ void queue_close(const plugin_device *device) {
 }
 
 void queue_fail(const plugin_device *device) {
-    queue *self = &queues[device->index];
-    self->failed = true;
+    queues[device->index].failed = true;
 }
 
 void queue_check(const plugin_device *device, tm_status status, const char *action) {
@@ -87,8 +86,7 @@ void queue_wait(const plugin_device *device) {
 }
 
 bool queue_is_running(const plugin_device *device) {
-    queue *self = &queues[device->index];
-    return self->running;
+    return queues[device->index].running;
 }
 
 const void *queue_find_staged(const plugin_device *device, const tm_buffer *buffer, uint64_t offset,

@@ -14,15 +14,15 @@ static void translate_node(translation *self) {
     const op_rule *rule = op_rule_of(node);
     if (!rule) refuse(self, "the ABI has no such op");
     if (!rule || !rule->translate) return;
-    for (int i = rule->source_count; i < GGML_MAX_SRC; i++)
-        if (node->src[i]) refuse(self, "it has a source that the plugin does not know");
-    for (size_t i = (size_t)rule->param_count; i < sizeof node->op_params / sizeof *node->op_params; i++)
-        if (node->op_params[i]) refuse(self, UNKNOWN_PARAMETER);
-    if (self->refusal) return;
     if (lookup_fits(self->device, node))
         lookup_translate(self);
     else
         rule->translate(self);
+    // These come last, so that a rule's own reason is the one that is logged.
+    for (int i = rule->source_count; i < GGML_MAX_SRC; i++)
+        if (node->src[i]) refuse(self, "it has a source that the plugin does not know");
+    for (size_t i = (size_t)rule->param_count; i < sizeof node->op_params / sizeof *node->op_params; i++)
+        if (node->op_params[i]) refuse(self, UNKNOWN_PARAMETER);
 }
 
 // `name` is one of the host's static strings, so its address identifies it.
@@ -69,6 +69,10 @@ bool translate_supports(const plugin_device *device, const struct ggml_tensor *n
                ask_backend(device, node);
     const op_rule *rule = op_rule_of(node);
     if (rule && !rule->translate) return true;
+    // The scheduler does not see to it that an op in place runs where the result that it overwrites is, and the
+    // CPU would crash on the device's memory. So the two are taken or declined together.
+    const struct ggml_tensor *root = node->view_src;
+    if (root && root->op != GGML_OP_NONE && !root->buffer) return translate_supports(device, root);
     node_kind kind;
     if (!node_kind_of(device, node, &kind)) return ask_backend(device, node);
     if (accepted_contains(&kind)) return true;

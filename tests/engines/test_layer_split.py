@@ -3,8 +3,9 @@
 import re
 
 import pytest
-from engine import BUILD, COMMON, HELPERS, LAYERS, OPS_PER_LAYER, PROGRAMS, environment, run
-from test_architectures import Model, gpt_oss
+import tiny_models
+from engine import COMMON, HELPERS, LAYERS, OPS_PER_LAYER, PROGRAMS, environment, run
+from project import BUILD
 
 SERVING = [*COMMON, "--gpu-layers", "999", "--ctx-size", "256"]
 POSING = str(HELPERS / "libposing_backend.so")
@@ -33,23 +34,21 @@ def test_two_devices_give_the_answer_of_one(serve, backend):
     )
 
 
+def test_a_split_of_each_tensor_gives_the_answer_of_one_device(serve):
+    whole = complete(serve(*SERVING, "--device", "TM0", TM_BACKEND=POSING))
+    settings = {"TM_DEVICES": f"{POSING},{POSING}", "TM_VALIDATE": "1"}
+    server = serve(*SERVING, "--device", "TM0,TM1", "--split-mode", "tensor", **settings)
+    # Each device rounds its own part of the activations to 8 bits.
+    assert complete(server) == pytest.approx(whole, abs=0.3)
+    log = server.stop()
+    assert " leaves " not in log
+    assert set(re.findall(r"(TM\d) ran", log)) == {"TM0", "TM1"}
+
+
 def test_two_gpus_in_a_pipeline_match_the_cpu(tmp_path):
-    model = Model(tmp_path / "model.gguf", "gpt-oss")
-    gpt_oss(model)
-    model.save()
+    model = tiny_models.write(tmp_path, "gpt-oss")
     executor = BUILD / "tests/executor/libtm_backend_executor.so"
-    command = [
-        HELPERS / "llama_compare",
-        "-v",
-        "-n",
-        "8",
-        "-s",
-        "2",
-        "-e",
-        "0.04",
-        tmp_path / "model.gguf",
-        "TM0,TM1",
-    ]
+    command = [HELPERS / "llama_compare", "-v", "-n", "8", "-s", "2", "-e", "0.04", model, "TM0,TM1"]
     log = run(*command, env=environment(TM_DEVICES=f"{executor},{executor}", TM_VALIDATE="1")).stderr
     assert "pipeline parallelism enabled" in log
     assert " leaves " not in log

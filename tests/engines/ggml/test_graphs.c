@@ -216,6 +216,28 @@ static void an_op_that_was_declined_fails_its_graph(void **state) {
     assert_int_equal(count_in_log("cannot run LEAKY_RELU"), 1);
 }
 
+// The scheduler would place such an op by what the device supports, and not by where the memory is.
+static void an_op_in_place_follows_a_result_to_the_cpu(void **state) {
+    (void)state;
+    struct ggml_context *c = fixture.context;
+    tensor *x = counting_input(), *declined = ggml_leaky_relu(c, ggml_scale(c, x, -2), 0.5f, false);
+    tensor *y = ggml_add(c, ggml_scale_inplace(c, declined, 5), x);
+    ggml_backend_sched_t scheduler = new_scheduler();
+    assert_int_equal(ggml_backend_sched_graph_compute(scheduler, graph_of(y)), GGML_STATUS_SUCCESS);
+    assert_float_equal(first_of(y), -4, 0);
+    ggml_backend_sched_free(scheduler);
+}
+
+static void the_cpu_is_never_left_to_write_a_result_on_the_device(void **state) {
+    (void)state;
+    struct ggml_context *c = fixture.context;
+    tensor *y = ggml_leaky_relu(c, ggml_scale(c, counting_input(), -2), 0.5f, true);
+    ggml_backend_sched_t scheduler = new_scheduler();
+    assert_int_equal(ggml_backend_sched_graph_compute(scheduler, graph_of(y)), GGML_STATUS_FAILED);
+    assert_int_equal(count_in_log("cannot run LEAKY_RELU"), 1);
+    ggml_backend_sched_free(scheduler);
+}
+
 int run_graph_tests(void) {
     const struct CMUnitTest tests[] = {
         TEST(results_that_others_read_are_written),
@@ -228,6 +250,8 @@ int run_graph_tests(void) {
         TEST(a_choice_of_all_rows_is_left_out_while_it_lasts),
         TEST(rows_of_mapped_tables_are_looked_up),
         TEST(an_op_that_was_declined_fails_its_graph),
+        TEST(an_op_in_place_follows_a_result_to_the_cpu),
+        TEST(the_cpu_is_never_left_to_write_a_result_on_the_device),
     };
     return cmocka_run_group_tests_name("graphs", tests, NULL, NULL);
 }

@@ -46,6 +46,15 @@ static void copies_pair_elements_in_order(void **state) {
     check(ggml_concat(c, floats(5, 3, 2, 2), floats(5, 3, 4, 2), 2), 0);
 }
 
+static void a_part_is_set(void **state) {
+    (void)state;
+    struct ggml_context *c = fixture.context;
+    tensor *whole = floats(6, 4, 3, 2), *part = floats(5, 2, 1, 2);
+    const size_t *nb = whole->nb, offset = nb[2] + nb[1] + nb[0];
+    check(ggml_set(c, whole, part, nb[1], nb[2], nb[3], offset), 0);
+    check(ggml_set_inplace(c, whole, floats(5, 2, 2, 1), 2 * nb[1], nb[2], nb[3], nb[0]), 0);
+}
+
 static void rows_are_gathered_and_scattered_in_batches(void **state) {
     (void)state;
     struct ggml_context *c = fixture.context;
@@ -142,12 +151,14 @@ static void what_would_change_the_meaning_is_declined(void **state) {
     for (size_t i = 0; i < sizeof declined / sizeof(tensor *); i++)
         assert_false(ggml_backend_supports_op(fixture.device, declined[i]));
     assert_int_equal(count_in_log("TM0 leaves LEAKY_RELU (f32) to the CPU"), 1);
+    assert_int_equal(count_in_log("the ABI has no multimodal RoPE"), 1);
 }
 
 int run_op_tests(void) {
     const struct CMUnitTest tests[] = {
         TEST(short_operands_repeat_whole),
         TEST(copies_pair_elements_in_order),
+        TEST(a_part_is_set),
         TEST(rows_are_gathered_and_scattered_in_batches),
         TEST(functions_are_found_by_name),
         TEST(rope_takes_factors_and_yarn),
