@@ -47,17 +47,23 @@ static void explain_search(const tm_registry *registry) {
 
 static tm_status choose_best(tm_context *context) {
     const tm_registry *registry = context->registry;
+    char causes[TM_MESSAGE_BYTES] = "";
     for (uint32_t i = 0; i < registry->file_count; i++) {
         const tm_file *file = &registry->files[i];
-        if (file->reason)
-            tm_kit_log(&registry->host, TM_SEVERITY_WARNING, "%s was rejected: %s", file->path, file->reason);
-        else if (consider(context, file, ANY_INDEX) != TM_OK)
+        if (file->reason) {
+            tm_error_set("%s was rejected: %s", file->path, file->reason);
+            tm_kit_log(&registry->host, TM_SEVERITY_WARNING, "%s", tm_error_message());
+        } else if (consider(context, file, ANY_INDEX) != TM_OK) {
             tm_kit_log(&registry->host, TM_SEVERITY_INFO, "%s", tm_error_message());
+        } else {
+            // True if nothing is chosen, and only then is it shown.
+            tm_error_set("\"%s\" must be asked for by name", file->library.backend->name);
+        }
+        const size_t used = strlen(causes);
+        (void)snprintf(causes + used, sizeof causes - used, "; %s", tm_error_message());
     }
     if (context->file && context->info.priority > 0) return TM_OK;
-    tm_error_set("no backend has a device to use by default");
-    explain_search(registry);
-    return TM_ERROR_NOT_FOUND;
+    return TM_FAIL(TM_ERROR_NOT_FOUND, "no backend has a device to use by default%s", causes);
 }
 
 // Cuts ":N" off the end of a selector, if it is there, and returns N.
@@ -89,6 +95,7 @@ static tm_status choose(tm_context *context, tm_registry *registry, char *select
     const tm_file *file = tm_registry_find(context->registry, selector);
     if (file) return consider(context, file, index);
     tm_error_set("there is no backend named \"%s\"", selector);
+    if (strchr(selector, '.')) tm_error_set("%s (a path needs a /, as in ./%s)", tm_error_message(), selector);
     explain_search(context->registry);
     return TM_ERROR_NOT_FOUND;
 }

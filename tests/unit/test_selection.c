@@ -80,6 +80,18 @@ TEST(a_backend_with_no_device_is_passed_over_unless_named) {
     tm_registry_close(registry);
 }
 
+TEST(with_no_default_each_backend_gives_its_cause) {
+    install_mock("a", "nodriver");
+    install_mock("a", "major2");
+    install_mock("a", "shy");
+    tm_registry *registry = open_registry(sandbox_path("a"));
+    assert_int_equal(tm_registry_file_count(registry), 3);
+    assert_refuses(registry, NULL, TM_ERROR_NOT_FOUND, "libmock.so.1 is not installed");
+    assert_contains(tm_last_error(), "was rejected: it has ABI major version 2");
+    assert_contains(tm_last_error(), "\"shy\" must be asked for by name");
+    tm_registry_close(registry);
+}
+
 TEST(a_device_that_will_not_open_is_an_error) {
     assert_refuses(NULL, install_mock("a", "busy"), TM_ERROR_DEVICE,
                    "cannot open busy:1: another process has it");
@@ -114,7 +126,7 @@ TEST(the_current_folder_is_never_searched) {
         assert_refuses(NULL, "planted", TM_ERROR_NOT_FOUND, "no backend named \"planted\"");
     }
     assert_contains(tm_last_error(), "TM_BACKEND_PATH takes absolute paths");
-    assert_refuses(NULL, "libtm_backend_planted.so", TM_ERROR_NOT_FOUND, "no backend named");
+    assert_refuses(NULL, "libtm_backend_planted.so", TM_ERROR_NOT_FOUND, "as in ./libtm_backend_planted.so");
 }
 
 TEST(only_backend_names_are_loaded_from_a_folder) {
@@ -139,6 +151,7 @@ int main(void) {
         IN_SANDBOX(a_named_device_that_is_missing_is_an_error),
         IN_SANDBOX(naming_a_rejected_backend_gives_the_reason),
         IN_SANDBOX(a_backend_with_no_device_is_passed_over_unless_named),
+        IN_SANDBOX(with_no_default_each_backend_gives_its_cause),
         IN_SANDBOX(a_device_that_will_not_open_is_an_error),
         IN_SANDBOX(priority_zero_must_be_named),
         IN_SANDBOX(the_first_of_two_with_one_name_wins),
