@@ -139,14 +139,31 @@ static tm_status check_agrees(const tm_array *array, const tm_array *layout) {
     return agrees ? TM_OK : TM_INVALID("the array's type, shape or planes are not those of this layout");
 }
 
-static tm_status export_parts(tm_stream *stream, const tm_array *from, const tm_import *import) {
+// The g_idx that review_group_indices drops.
+static tm_status write_plain_indices(tm_stream *stream, const tm_array *to, int64_t group) {
+    const tm_array_info info = tm_array_info_of(to);
+    int32_t *indices = malloc(info.bytes + 1);
+    if (!indices) return TM_NO_HOST_MEMORY();
+    for (int64_t k = 0; k < info.elements; k++) indices[k] = (int32_t)(k / group);
+    const tm_status status = tm_array_write(stream, to, TM_TYPE_I32, indices, info.bytes);
+    free(indices);
+    return status;
+}
+
+static tm_status export_parts(tm_stream *stream, const tm_import_desc *desc, const tm_array *from,
+                              tm_import *import) {
+    const uint32_t last = import->result.tensor.plane_count;
+    const bool in_order = desc->group_indices && from->tensor.plane_count < last;
+    import->result.tensor.plane_count -= in_order;
     TM_TRY(check_agrees(from, &import->result));
-    for (uint32_t part = 0; part <= from->tensor.plane_count; part++) {
+    for (uint32_t part = 0; part <= last; part++) {
         if (import->parts[part].recoding > TM_RECODE_EXCESS)
             return TM_UNSUPPORTED("GPTQ v1 and GGUF's layouts can only be imported");
         TM_TRY(tm_array_check_writable(&import->parts[part].stored));
     }
-    tm_status status = TM_OK;
+    tm_status status =
+        in_order ? write_plain_indices(stream, &import->parts[last].stored, import->result.planes[0].group[1])
+                 : TM_OK;
     for (uint32_t part = 0; part <= from->tensor.plane_count && status == TM_OK; part++) {
         const tm_import_part *to = &import->parts[part];
         const tm_array values = tm_array_part_draft(from, part);
@@ -182,7 +199,7 @@ tm_status tm_array_export(tm_stream *stream, const tm_import_desc *desc, const t
     tm_import_desc ours;
     tm_import *import;
     tm_status status = prepare(desc, &ours, &import);
-    if (status == TM_OK) status = export_parts(stream, from, import);
+    if (status == TM_OK) status = export_parts(stream, &ours, from, import);
     free(import);
     return status;
 }

@@ -206,13 +206,37 @@ TEST(an_export_undoes_an_import) {
     }
 }
 
+// Every GPTQ checkpoint has a g_idx, and an import drops one that only counts the groups.
+TEST(an_export_writes_the_group_indices_that_an_import_dropped) {
+    const tm_import_desc desc = {.size = sizeof desc,
+                                 .source = TM_SOURCE_GPTQ_V2,
+                                 .rows = 8,
+                                 .columns = 5,
+                                 .bits = 4,
+                                 .group_size = 3,
+                                 .weights = words_of(0x98765, 1, 8),
+                                 .scales = ONES(2, 8),
+                                 .zeros = words_of(0, 2, 1),
+                                 .group_indices = array_of((int32_t[]){0, 0, 0, 1, 1}, "i32", SHAPE(5))};
+    assert_ok(import(desc));
+    assert_ok(tm_array_write(stream, desc.group_indices, TM_TYPE_U8, (uint8_t[]){9, 9, 9, 9, 9}, 5));
+    assert_ok(tm_array_export(stream, &desc, imported));
+    assert_values(desc.group_indices, 0, 0, 0, 1, 1);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
-        ON_DEVICE(sizes_come_from_a_name_and_a_shape), ON_DEVICE(every_format_quantizes_packs_and_multiplies),
-        ON_DEVICE(a_scale_rule_reaches_the_scales),    ON_DEVICE(the_low_nibble_comes_first),
-        ON_DEVICE(awq_interleaves_its_columns),        ON_DEVICE(gptq_v1_stores_its_zeros_one_too_low),
-        ON_DEVICE(act_order_picks_the_group),          ON_DEVICE(a_layout_is_never_misread),
-        ON_DEVICE(a_split_changes_no_value),           ON_DEVICE(an_export_undoes_an_import),
+        ON_DEVICE(sizes_come_from_a_name_and_a_shape),
+        ON_DEVICE(every_format_quantizes_packs_and_multiplies),
+        ON_DEVICE(a_scale_rule_reaches_the_scales),
+        ON_DEVICE(the_low_nibble_comes_first),
+        ON_DEVICE(awq_interleaves_its_columns),
+        ON_DEVICE(gptq_v1_stores_its_zeros_one_too_low),
+        ON_DEVICE(act_order_picks_the_group),
+        ON_DEVICE(a_layout_is_never_misread),
+        ON_DEVICE(a_split_changes_no_value),
+        ON_DEVICE(an_export_undoes_an_import),
+        ON_DEVICE(an_export_writes_the_group_indices_that_an_import_dropped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -41,7 +41,8 @@ typedef struct tm_import_desc {
 // `weights`. It shares no memory with them.
 tm_status tm_array_import(tm_stream *stream, const tm_import_desc *desc, tm_array **out_array);
 // Blocks. The reverse: fills the arrays in `desc` from a strided matrix with the type and planes that importing
-// them would give. Bits that hold no value stay as they were. It cannot write GPTQ v1 or GGUF's layouts.
+// them would give. Bits that hold no value stay as they were, and an f32 scale is rounded to the type of the
+// array that takes it. It cannot write GPTQ v1 or GGUF's layouts.
 tm_status tm_array_export(tm_stream *stream, const tm_import_desc *desc, const tm_array *from);
 
 TM_API_END
