@@ -52,13 +52,22 @@ static bool append_locked(int descriptor, const char *events, size_t bytes) {
     return false;
 }
 
-static tm_status append(const tm_trace_file *file, const char *events, size_t bytes) {
+static void lock_file(const tm_trace_file *file) {
     pthread_mutex_lock(&lock);
     (void)TEMP_FAILURE_RETRY(flock(file->descriptor, LOCK_EX)); // some file systems have no locks
-    const int cause = append_locked(file->descriptor, events, bytes) ? 0 : errno;
+}
+
+// `written` is false if what was done under the lock failed, with the cause in errno.
+static tm_status unlock_file(const tm_trace_file *file, bool written) {
+    const int cause = errno;
     (void)flock(file->descriptor, LOCK_UN);
     pthread_mutex_unlock(&lock);
-    return cause ? TM_INVALID("the file cannot be written: %s", strerror(cause)) : TM_OK;
+    return written ? TM_OK : TM_INVALID("the file cannot be written: %s", strerror(cause));
+}
+
+static tm_status append(const tm_trace_file *file, const char *events, size_t bytes) {
+    lock_file(file);
+    return unlock_file(file, append_locked(file->descriptor, events, bytes));
 }
 
 static tm_status start(const tm_trace_file *file, const char *path) {
@@ -66,11 +75,11 @@ static tm_status start(const tm_trace_file *file, const char *path) {
     struct stat status;
     if (fstat(file->descriptor, &status) || !S_ISREG(status.st_mode))
         return TM_INVALID("it is not an ordinary file");
-    pthread_mutex_lock(&lock);
-    const int cause = strcmp(started, path) != 0 && ftruncate(file->descriptor, 0) ? errno : 0;
+    lock_file(file);
+    const bool first = strcmp(started, path) != 0;
     (void)snprintf(started, sizeof started, "%s", path);
-    pthread_mutex_unlock(&lock);
-    return cause ? TM_INVALID("the file cannot be emptied: %s", strerror(cause)) : append(file, "", 0);
+    return unlock_file(file, (!first || ftruncate(file->descriptor, 0) == 0) &&
+                                 append_locked(file->descriptor, "", 0));
 }
 
 tm_status tm_trace_file_open(const char *path, tm_trace_file **out_file) {

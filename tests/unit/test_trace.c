@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "support.h"
 
@@ -159,6 +161,25 @@ TEST(contexts_share_the_file_and_need_not_wait) {
     assert_true(number_at(slices->child, "tid") != number_at(slices->child->prev, "tid"));
 }
 
+// As the ranks of one job do. Each empties the file, perhaps while another is writing it.
+TEST(processes_that_start_together_leave_a_whole_file) {
+    tm_registry *registry = NULL;
+    assert_ok(tm_registry_open(&(tm_registry_desc){sizeof(tm_registry_desc), .path = CPU_BACKEND}, &registry));
+    for (int round = 0; round < 50; round++) {
+        int gate[2], status;
+        assert_int_equal(pipe(gate), 0);
+        for (int rank = 0; rank < 3; rank++) {
+            tm_context *context;
+            if (fork() == 0)
+                _exit(close(gate[1]) || read(gate[0], &status, 1) || tm_context_open(registry, NULL, &context));
+        }
+        assert_int_equal(close(gate[0]) | close(gate[1]), 0);
+        for (int rank = 0; rank < 3; rank++) assert_true(wait(&status) > 0 && status == 0);
+        assert_names(read_slices(), "");
+    }
+    tm_registry_close(registry);
+}
+
 TEST(a_full_disk_leaves_a_whole_file_and_right_results) {
     const session s = open_session(NULL);
     struct rlimit usual;
@@ -194,6 +215,7 @@ int main(void) {
         TRACED(a_fault_does_not_stop_the_plan_and_comes_once),
         TRACED(a_label_stays_text),
         TRACED(contexts_share_the_file_and_need_not_wait),
+        TRACED(processes_that_start_together_leave_a_whole_file),
         TRACED(a_full_disk_leaves_a_whole_file_and_right_results),
         TRACED(a_file_that_cannot_be_used_is_an_error),
     };
