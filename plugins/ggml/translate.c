@@ -59,20 +59,26 @@ static bool ask_backend(const plugin_device *device, const struct ggml_tensor *n
     return !self.refusal;
 }
 
+// The scheduler does not see to it that an op in place runs where the result that it overwrites is, and the CPU
+// would crash on the device's memory. So such an op is taken or declined with that result.
+static bool follows_its_root(const plugin_device *device, const struct ggml_tensor *node) {
+    const struct ggml_tensor *root = node->view_src;
+    if (!root || root->op == GGML_OP_NONE || root->buffer || lookup_concerns(device, node)) return false;
+    const op_rule *rule = op_rule_of(node);
+    return !rule || rule->translate;
+}
+
 bool translate_supports(const plugin_device *device, const struct ggml_tensor *node) {
     // The scheduler aborts if a write into the device's memory is declined. Accepted, it can only fail its
     // graph.
     if (node->view_src && buffer_holds(device, node)) return true;
+    if (follows_its_root(device, node)) node = node->view_src;
     // Rows are collected before the graph runs, so it must not be able to change their list.
     if (lookup_concerns(device, node))
         return lookup_fits(device, node) && node->src[1]->flags & GGML_TENSOR_FLAG_INPUT &&
                ask_backend(device, node);
     const op_rule *rule = op_rule_of(node);
     if (rule && !rule->translate) return true;
-    // The scheduler does not see to it that an op in place runs where the result that it overwrites is, and the
-    // CPU would crash on the device's memory. So the two are taken or declined together.
-    const struct ggml_tensor *root = node->view_src;
-    if (root && root->op != GGML_OP_NONE && !root->buffer) return translate_supports(device, root);
     node_kind kind;
     if (!node_kind_of(device, node, &kind)) return ask_backend(device, node);
     if (accepted_contains(&kind)) return true;
